@@ -1,0 +1,121 @@
+"""What all attacks share: the public call, and the lean one for training loops."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from asradv_core.backend import Backend, as_backends
+from asradv_core.errors import InputError
+from asradv_core.goals import Texts, make_goals
+from asradv_core.optim.monitor import Progress
+from asradv_core.optim.problem import Models, Problem
+from asradv_core.result import Result
+from asradv_core.settings import COUNT, Settings, one_of, optional, setting, whole
+from asradv_core.tensors import length_mask
+
+SEED = whole(0)
+
+
+class Budget(NamedTuple):
+    """A ball that the returned perturbation must lie in."""
+
+    norm: float
+    radius: Tensor
+
+
+@dataclass(frozen=True, kw_only=True)
+class Attack(Settings, ABC):
+    """A subclass declares its settings as fields and writes `perturb`."""
+
+    bits: int | None = setting(16, "16 for 16-bit files; none for float audio", one_of(16, None))
+
+    @abstractmethod
+    def perturb(self, problem: Problem) -> Tensor:
+        """The perturbation of each row of a padded batch."""
+
+    def budget(self, problem: Problem) -> Budget | None:
+        """The limit that the attack promises to keep, which the call then checks."""
+        return None
+
+    def require_suitable(self, problem: Problem) -> None:
+        """Refuse clips or goals that this attack cannot handle. Runs before any long work."""
+        self.budget(problem)
+
+    def __call__(
+        self,
+        model: Backend | Sequence[Backend],
+        audio: Any,
+        *,
+        target: Texts = None,
+        label: Texts = None,
+        targeted: bool | None = None,
+        seed: int = 0,
+        batch_size: int | None = None,
+        progress: Callable[[Progress], None] | None = None,
+    ) -> Result:
+        """Attack one clip or a list of them, and report what the stock model then hears.
+
+        `model` may be a list, to fool all of them at once. `target` and `label` are one text, or
+        one for each clip. Ctrl-C raises `Interrupted`, which carries the best found so far.
+        """
+        from asradv_core.attacks.call import Call
+
+        SEED.enforce("seed", seed)
+        optional(COUNT).enforce("batch_size", batch_size)
+        call = Call(self, as_backends(model), seed, progress)
+        return call.run(audio, target, label, targeted, batch_size)
+
+    def on_batch(
+        self,
+        model: Backend | Sequence[Backend],
+        waveforms: Tensor,
+        *,
+        lengths: Tensor | None = None,
+        target: Texts = None,
+        label: Texts = None,
+        targeted: bool | None = None,
+        seed: int | None = None,
+    ) -> Tensor:
+        """Adversarial versions of a padded (rows, samples) batch: no rounding and no verdict.
+
+        The model runs under the caller's autocast. Without a seed, each call draws afresh.
+        """
+        optional(SEED).enforce("seed", seed)
+        backends = as_backends(model)
+        lengths = _valid_lengths(waveforms, lengths)
+        kind = waveforms.device.type
+        # Weights cast here must not reach autocast's cache, which the training step reads next.
+        uncached = torch.autocast(
+            kind, enabled=torch.is_autocast_enabled(kind), cache_enabled=False
+        )
+        with torch.inference_mode(False), uncached:
+            clean = waveforms.detach().float() * length_mask(lengths, waveforms.shape[1])
+            problem = Problem(
+                Models(backends, backends[0].sample_rate),
+                clean,
+                lengths.clone(),
+                make_goals(len(clean), target, label, targeted),
+                np.random.default_rng(seed).spawn(len(clean)),
+                bits=None,
+            )
+            self.require_suitable(problem)
+            return (waveforms.detach() + self.perturb(problem).detach()).to(waveforms.dtype)
+
+
+def _valid_lengths(waveforms: Tensor, lengths: Tensor | None) -> Tensor:
+    if not (isinstance(waveforms, Tensor) and waveforms.ndim == 2 and waveforms.numel()):
+        raise InputError("on_batch takes a (rows, samples) tensor; call the attack for other audio")
+    if not waveforms.is_floating_point() or not waveforms.abs().max() <= 2:
+        raise InputError("audio must be finite floats in [-1, 1]; divide 16-bit units by 32768")
+    rows, width = waveforms.shape
+    lengths = torch.as_tensor([width] * rows if lengths is None else lengths).to(waveforms.device)
+    if lengths.is_floating_point() or lengths.shape != (rows,):
+        raise InputError(f"lengths must be {rows} whole numbers of samples, not fractions")
+    if lengths.min() < 1 or lengths.max() > width:
+        raise InputError(f"lengths must lie between 1 and the batch's width of {width}")
+    return lengths.long()

@@ -1,0 +1,212 @@
+"""The public call. It trusts no attack: it checks the budget and transcribes the audio afresh."""
+
+import time
+import zlib
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from asradv_core import masking, metrics
+from asradv_core.audio import Audio, as_clips
+from asradv_core.backend import Backend, Transcriber, transcribe
+from asradv_core.batching import is_out_of_memory, plan_batches
+from asradv_core.errors import AsradvError, InputError
+from asradv_core.example import Example
+from asradv_core.goals import Goal, Texts, make_goals
+from asradv_core.optim import norms
+from asradv_core.optim.monitor import Monitor, Progress
+from asradv_core.optim.problem import Hearing, Models, Problem
+from asradv_core.result import Interrupted, Result
+from asradv_core.settings import describe
+from asradv_core.tensors import to_batch, unpad
+from asradv_core.text import distinct_names
+
+if TYPE_CHECKING:
+    from asradv_core.attacks.base import Attack
+
+_FLOAT_SLACK = 1e-4
+
+
+@dataclass(frozen=True)
+class Case:
+    """One clip that has been found fit to attack."""
+
+    id: str
+    clean: Audio
+    goal: Goal
+    hearings: Sequence[Hearing] = ()
+
+
+class Call:
+    """One attack on some models, for any number of clips."""
+
+    def __init__(
+        self,
+        attack: "Attack",
+        backends: Sequence[Backend],
+        seed: int,
+        progress: Callable[[Progress], None] | None = None,
+    ) -> None:
+        self.attack, self.seed, self.progress = attack, seed, progress
+        self.models = Models(backends, backends[0].sample_rate)
+        self.device = backends[0].device
+
+    def run(
+        self, audio: Any, target: Texts, label: Texts, targeted: bool | None, size: int | None
+    ) -> Result:
+        clips = as_clips(audio, self.models.sample_rate)
+        goals = make_goals(len(clips), target, label, targeted)
+        names = [Path(c.origin.path).stem if c.origin and c.origin.path else "clip" for c in clips]
+        cases = []
+        for name, clip, goal in zip(distinct_names(names), clips, goals, strict=True):
+            try:
+                cases.append(self.prepare(name, clip, goal))
+            except InputError as error:
+                where = f"clip {len(cases)}: " if len(clips) > 1 else ""
+                raise InputError(f"{where}{error}") from None
+
+        done: dict[str, Example] = {}
+
+        def result() -> Result:
+            return Result([done[case.id] for case in cases if case.id in done], self._manifest())
+
+        try:
+            for batch in plan_batches([clip.seconds for clip in clips], self.device, size):
+                for example in self.examples([cases[i] for i in batch]):
+                    done[example.id] = example
+        except KeyboardInterrupt:
+            raise Interrupted(result()) from None
+        return result()
+
+    def prepare(self, name: str, clip: Audio, goal: Goal, hearings: Sequence[Hearing] = ()) -> Case:
+        """Make every refusal that can be made without attacking."""
+        case = Case(name, clip.on_grid(self.attack.bits), goal, hearings)
+        if not case.clean.samples.any():
+            raise InputError("the clip is all zeros, so distortion is undefined; leave it out")
+        with self._autograd():
+            problem = self._problem([case])
+            self.attack.require_suitable(problem)
+            return replace(case, hearings=[rows[0] for rows in problem.hearings])
+
+    def examples(self, cases: Sequence[Case]) -> Iterator[Example]:
+        """Attack one batch. On Ctrl-C, yield the best so far, flagged, before raising it again."""
+        start = time.perf_counter()
+        with self._autograd():
+            problem = self._problem(cases)
+        try:
+            with self._autograd():
+                delta = self.attack.perturb(problem)
+        except KeyboardInterrupt:
+            if problem.monitor.best is not None:
+                for example in self._judged(cases, problem, problem.monitor.best, start):
+                    yield replace(example, warnings=(*example.warnings, "interrupted"))
+            raise
+        except (RuntimeError, MemoryError) as error:
+            if not is_out_of_memory(error):
+                raise
+        else:
+            yield from self._judged(cases, problem, delta, start)
+            return
+        # Outside the handler, whose traceback would keep the failed pass's tensors alive.
+        if len(cases) == 1:
+            raise InputError(
+                f"{cases[0].id}: {cases[0].clean.seconds:.0f} s of audio do not fit in the memory "
+                f"of {self.device}; use a shorter clip or another device"
+            )
+        yield from self.examples(cases[: len(cases) // 2])
+        yield from self.examples(cases[len(cases) // 2 :])
+
+    @contextmanager
+    def _autograd(self) -> Iterator[None]:
+        with torch.inference_mode(False), torch.autocast(self.device.type, enabled=False):
+            yield
+
+    def _problem(self, cases: Sequence[Case]) -> Problem:
+        return Problem(
+            self.models,
+            *to_batch([case.clean for case in cases], self.device),
+            [case.goal for case in cases],
+            [generator_for(case.clean, self.seed) for case in cases],
+            self.attack.bits,
+            Monitor(self.progress),
+            list(zip(*(case.hearings for case in cases), strict=True)) or None,
+        )
+
+    def _judged(
+        self, cases: Sequence[Case], problem: Problem, delta: Tensor, start: float
+    ) -> list[Example]:
+        with self._autograd():
+            delta = problem.rounded(delta.detach().clamp(*problem.headroom))
+            self._require_within_budget(problem, delta)
+        rows = unpad((problem.clean + delta).cpu(), problem.lengths)
+        clips = [Audio(row.numpy(), problem.sample_rate) for row in rows]
+        heard = [transcribe(model, clips) for model in self.models.backends]
+        seconds = (time.perf_counter() - start) / len(cases)
+        return [
+            self._example(case, clips[row], [texts[row] for texts in heard], problem, row, seconds)
+            for row, case in enumerate(cases)
+        ]
+
+    def _require_within_budget(self, problem: Problem, delta: Tensor) -> None:
+        budget = self.attack.budget(problem)
+        within = budget is None or bool(
+            (norms.size(delta, budget.norm) <= budget.radius * (1 + _FLOAT_SLACK)).all()
+        )
+        if not (within and delta.isfinite().all()):
+            raise AsradvError(
+                f"{type(self.attack).__name__} returned a perturbation that is over its budget or "
+                "not finite; that is a fault in the attack"
+            )
+
+    def _example(
+        self, case: Case, audio: Audio, heard: list[str], problem: Problem, row: int, seconds: float
+    ) -> Example:
+        goal, clean = case.goal, [hearing.text for hearing in case.hearings]
+        names = distinct_names([model.name for model in self.models.backends])
+        already_met = all(map(goal.is_met, clean, clean))
+        spelt = self.models.backends[0].vocabulary.decode(problem.spellings[0][row])
+        return Example(
+            id=case.id,
+            audio=audio,
+            clean=case.clean,
+            transcripts=dict(zip(names, heard, strict=True)),
+            clean_transcripts=dict(zip(names, clean, strict=True)),
+            target=spelt if goal.targeted else None,
+            reference=None if goal.targeted else goal.text,
+            success=all(map(goal.is_met, heard, clean)) and not already_met,
+            already_met=already_met,
+            snr_db=metrics.snr_db(case.clean, audio),
+            peak_db=metrics.db_distortion(case.clean, audio),
+            l_theta=masking.audibility(case.clean, audio),
+            passes=problem.monitor.passes[row],
+            seconds=seconds,
+            warnings=problem.monitor.warnings(row),
+        )
+
+    def _manifest(self) -> dict[str, Any]:
+        return {
+            "kind": "attack",
+            "attack": describe(self.attack),
+            "bits": self.attack.bits,
+            "seed": int(self.seed),
+            "models": describe_models(self.models.backends),
+            "device": self.device.type,
+        }
+
+
+def generator_for(clip: Audio, seed: int) -> np.random.Generator:
+    """A stream that depends on the clip and the seed, never on the clip's place in a batch."""
+    return np.random.default_rng([seed, zlib.crc32(clip.samples.tobytes())])
+
+
+def describe_models(models: Sequence[Transcriber]) -> dict[str, Any]:
+    return {
+        name: {"sample_rate": model.sample_rate, **describe(dict(getattr(model, "details", {})))}
+        for name, model in zip(distinct_names([m.name for m in models]), models, strict=True)
+    }

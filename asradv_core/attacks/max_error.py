@@ -1,0 +1,49 @@
+"""Ours: the most word errors within a budget, with no step size to tune."""
+
+import math
+from dataclasses import dataclass
+
+from torch import Tensor
+
+from asradv_core.attacks.budgeted import BudgetedAttack
+from asradv_core.optim import recipes
+from asradv_core.optim.constraints import Ball
+from asradv_core.optim.keep import by_word_errors
+from asradv_core.optim.loop import Stage, descend
+from asradv_core.optim.problem import Problem
+from asradv_core.optim.shaped import most_errors, shaped_objective, steps_within
+from asradv_core.optim.state import State
+from asradv_core.settings import COUNT, one_of, optional, setting
+
+_UNTARGETED_STEPS, _TARGETED_STEPS = 20, 100
+
+
+@dataclass(frozen=True, kw_only=True)
+class MaxError(BudgetedAttack):
+    """Return the iterate with the most word errors; given a target, the one nearest to it."""
+
+    norm: float = setting(2, "inf, 2 or 1", one_of(math.inf, 2, 1))
+    num_iter: int | None = setting(
+        None, "most passes for one clip (20 steps; with a target, 100)", optional(COUNT)
+    )
+
+    def require_suitable(self, problem: Problem) -> None:
+        super().require_suitable(problem)
+        self._steps(problem)
+
+    def perturb(self, problem: Problem) -> Tensor:
+        steps = self._steps(problem)
+        stepper = recipes.ball_stepper if problem.targeted else recipes.escape_stepper
+        stage = Stage(
+            objective=shaped_objective(problem, untargeted=most_errors),
+            stepper=stepper(self.norm, steps),
+            constraint=Ball(self.norm),
+            keep=by_word_errors,
+            steps=steps,
+        )
+        return descend(stage, State.start(problem, bound=self.radius(problem))).delta
+
+    def _steps(self, problem: Problem) -> int:
+        if self.num_iter is None:
+            return _TARGETED_STEPS if problem.targeted else _UNTARGETED_STEPS
+        return steps_within(self.num_iter, problem)

@@ -1,0 +1,3 @@
+from asradv_core.cli.main import main
+
+raise SystemExit(main())

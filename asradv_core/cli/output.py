@@ -1,0 +1,71 @@
+"""What commands show while they run and when they fail."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from asradv_core import Example, Progress
+
+
+def printable(text: object) -> str:
+    """Users' text with nothing in it that a terminal would obey, on one line."""
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(text))
+
+
+def complain(problem: object) -> None:
+    print(f"asradv: {printable(problem)}", file=sys.stderr)
+
+
+def example_line(example: "Example") -> str:
+    verdict = "already met" if example.already_met else "success" if example.success else "failed"
+    return printable(
+        f'{example.id}: {verdict}: "{example.transcript}"  WER {example.wer:.0%}  '
+        f"SNR {example.snr_db:.1f} dB  peak {example.peak_db:.1f} dB  "
+        f"{example.passes} passes  {example.seconds:.1f} s"
+    )
+
+
+class Bars:
+    """A bar for the current attack, with its transcript and distortion."""
+
+    def __init__(self, display: Any) -> None:
+        self._display = display
+        self._steps = display.add_task("starting", total=None, note="")
+
+    def step(self, progress: "Progress") -> None:
+        note = (
+            f"SNR {progress.snr_db:4.1f} dB  peak {progress.peak_db:5.1f} dB  "
+            f'"{printable(progress.transcript)}"'
+        )
+        self._display.update(
+            self._steps,
+            description=progress.stage or "steps",
+            completed=progress.step,
+            total=progress.steps,
+            note=note,
+        )
+
+
+@contextmanager
+def progress_bars() -> Iterator[Bars]:
+    """Bars on standard error, where that is a terminal."""
+    from rich import progress
+    from rich.console import Console
+    from rich.table import Column
+
+    console = Console(stderr=True)
+    note = Column(no_wrap=True, ratio=1, overflow="ellipsis")
+    with progress.Progress(
+        progress.TextColumn("{task.description}", markup=False),
+        progress.BarColumn(bar_width=14),
+        progress.MofNCompleteColumn(),
+        progress.TextColumn("{task.fields[note]}", markup=False, table_column=note),
+        console=console,
+        transient=True,
+        expand=True,
+        disable=not console.is_terminal,
+        redirect_stdout=sys.stdout.isatty(),
+    ) as display:
+        yield Bars(display)

@@ -1,0 +1,64 @@
+"""Help for plugins whose models come from the Hugging Face hub or from a folder.
+
+The core itself never calls this, and it imports those libraries only when a plugin does.
+"""
+
+import hashlib
+import importlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from asradv_core.errors import BackendError, first_line
+
+
+def require_folder_or_hub_name(source: str) -> None:
+    """Refuse what can only be a mistyped path, before any network is tried."""
+    path = Path(source)
+    looks_local = source.startswith((".", "/", "~")) or len(path.parts) > 2 or path.exists()
+    if looks_local and not path.is_dir():
+        raise BackendError(f"{source} is not a folder; give a model's folder or its hub name")
+
+
+def load_pretrained(kind: Any, source: str, **options: Any) -> Any:
+    """`kind.from_pretrained`, with its failures as one line."""
+    require_folder_or_hub_name(source)
+    try:
+        return kind.from_pretrained(source, **options)
+    except Exception as error:
+        remedy = (
+            "check that the folder holds a whole checkpoint of a supported kind"
+            if Path(source).is_dir()
+            else "check the name and the network, or give a local folder"
+        )
+        raise BackendError(f"cannot load {source} ({first_line(error)}); {remedy}") from error
+
+
+def revision_of(source: str, revision: str | None = None, file: str = "config.json") -> str | None:
+    """A hub model's commit, or a digest of a local checkpoint's files."""
+    path = Path(source)
+    if not path.exists():
+        hub = importlib.import_module("huggingface_hub")
+        cached = hub.try_to_load_from_cache(source, file, revision=revision)
+        return Path(cached).parent.name if isinstance(cached, str) else None
+    digest = hashlib.sha256()
+    for member in sorted(path.iterdir()) if path.is_dir() else [path]:
+        if member.is_file():
+            with member.open("rb") as content:
+                digest.update(hashlib.file_digest(content, "sha256").digest())
+    return f"sha256:{digest.hexdigest()[:16]}"
+
+
+@contextmanager
+def quiet_transformers() -> Iterator[None]:
+    """Hold back transformers' load reports and bars. Downloads still show their progress."""
+    logging = importlib.import_module("transformers.utils.logging")
+    verbosity = logging.get_verbosity()
+    hook = logging.set_tqdm_hook(lambda make, args, named: make(*args, **named | {"disable": True}))
+    logging.set_verbosity_error()
+    try:
+        yield
+    finally:
+        logging.set_verbosity(verbosity)
+        logging.set_tqdm_hook(hook)

@@ -1,0 +1,153 @@
+"""Layers with fixed weights, for fast paths.
+
+An attack needs only the gradient of the input. Written out by hand, that backward pass saves
+almost nothing from the forward one, and can run in a lower precision than it.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from asradv_core.backend import Fidelity
+
+
+class Precision(NamedTuple):
+    forward: torch.dtype
+    backward: torch.dtype
+
+
+def choose_precision(device: torch.device, fidelity: Fidelity) -> Precision:
+    """The cheapest number formats that the hardware runs natively and the fidelity allows."""
+    if fidelity != "exact" and device.type == "cuda":
+        if torch.cuda.is_bf16_supported(including_emulation=False):
+            # float16 has the finer logits, and bfloat16 the range that gradients need.
+            return Precision(torch.float16, torch.bfloat16)
+    elif fidelity != "exact" and device.type == "cpu":
+        features = torch.cpu.get_capabilities()
+        if features.get("avx512_bf16") or features.get("amx_bf16"):
+            return Precision(
+                torch.bfloat16 if fidelity == "rough" else torch.float32, torch.bfloat16
+            )
+    return Precision(torch.float32, torch.float32)
+
+
+class Layer(Protocol):
+    """Works on (rows, frames, channels)."""
+
+    def forward(self, x: Tensor) -> tuple[Tensor, Any]:
+        """The output, and what `backward` will need."""
+
+    def backward(self, gradient: Tensor, saved: Any) -> Tensor: ...
+
+
+class Linear:
+    def __init__(self, weight: Tensor, bias: Tensor | None, precision: Precision) -> None:
+        self._weight = weight.detach().to(precision.forward)
+        self._bias = None if bias is None else bias.detach().to(precision.forward)
+        same = precision.forward == precision.backward
+        self._transposed = (self._weight if same else weight.detach().to(precision.backward)).T
+
+    def forward(self, x: Tensor) -> tuple[Tensor, None]:
+        return _linear(x, self._weight, self._bias), None
+
+    def backward(self, gradient: Tensor, _: None) -> Tensor:
+        return _linear(gradient, self._transposed, None)
+
+
+def _linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    # torch's default, MKL, leaves AVX-512 unused on AMD processors. oneDNN uses it on all.
+    if x.is_cpu and torch.backends.cpu.get_cpu_capability() == "AVX512":
+        return torch.ops.mkldnn._linear_pointwise(x, weight, bias, "none", [], "")
+    return functional.linear(x, weight, bias)
+
+
+class Conv:
+    """A 1-D convolution, run as a channels-last 2-D one, the layout that kernels are tuned for."""
+
+    def __init__(
+        self,
+        weight: Tensor,
+        bias: Tensor | None,
+        precision: Precision,
+        *,
+        stride: int = 1,
+        padding: int = 0,
+        dilation: int = 1,
+        groups: int = 1,
+    ) -> None:
+        weight = weight.detach()[:, :, None].contiguous(memory_format=torch.channels_last)
+        self._weights = [weight.to(dtype) for dtype in precision]
+        self._bias = None if bias is None else bias.detach().to(precision.forward)
+        self._geometry = [1, stride], [0, padding], [1, dilation]
+        self._groups = groups
+
+    def forward(self, x: Tensor) -> tuple[Tensor, torch.Size]:
+        y = functional.conv2d(
+            _as_image(x), self._weights[0], self._bias, *self._geometry, self._groups
+        )
+        return y.squeeze(2).mT, x.shape
+
+    def backward(self, gradient: Tensor, shape: torch.Size) -> Tensor:
+        like_input = _as_image(gradient.new_empty(shape))
+        arguments = _as_image(gradient), like_input, self._weights[1], None, *self._geometry
+        only_input = [True, False, False]
+        found = torch.ops.aten.convolution_backward(
+            *arguments, False, [0, 0], self._groups, only_input
+        )
+        return found[0].squeeze(2).mT
+
+
+def _as_image(x: Tensor) -> Tensor:
+    return x.contiguous()[:, None].permute(0, 3, 1, 2)
+
+
+@dataclass(frozen=True)
+class Gelu:
+    precision: Precision
+
+    def forward(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        return functional.gelu(x), x.to(self.precision.backward)
+
+    def backward(self, gradient: Tensor, x: Tensor) -> Tensor:
+        return torch.ops.aten.gelu_backward(gradient, x)
+
+
+@dataclass(frozen=True)
+class Chain:
+    """Layers in a row as one differentiable function, float32 in and out.
+
+    The gradient through it is multiplied by `gain`.
+    """
+
+    layers: Sequence[Layer]
+    precision: Precision
+    gain: float = 1.0
+
+    def __call__(self, x: Tensor) -> Tensor:
+        return _Chained.apply(x, self)
+
+
+class _Chained(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, chain: Chain) -> Tensor:
+        ctx.chain, ctx.kept = chain, []
+        x = x.to(chain.precision.forward)
+        for layer in chain.layers:
+            x, saved = layer.forward(x)
+            if ctx.needs_input_grad[0]:
+                ctx.kept.append(saved)
+        return x.float()
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
+        chain = ctx.chain
+        gradient = (gradient if chain.gain == 1 else gradient * chain.gain).to(
+            chain.precision.backward
+        )
+        for layer in reversed(chain.layers):
+            gradient = layer.backward(gradient, ctx.kept.pop())
+        return gradient.float(), None

@@ -1,0 +1,1 @@
+"""One descent loop, and the parts that attacks wire into it."""

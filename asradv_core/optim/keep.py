@@ -1,0 +1,85 @@
+"""Which iterate a descent returns."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from asradv_core.optim import norms
+from asradv_core.optim.objective import Measure, Probe
+from asradv_core.optim.problem import Problem
+from asradv_core.optim.state import State
+
+Rank = tuple[Tensor, Tensor]
+"""For each row a tier, and a value that decides within the tier. Lower is better in both."""
+
+KeepRule = Callable[[State, Probe], Rank]
+
+
+@dataclass(frozen=True)
+class Kept:
+    """The best iterate so far of each of a problem's rows, with the rank measured on it."""
+
+    delta: Tensor
+    tier: Tensor
+    value: Tensor
+    met: Tensor
+
+    @classmethod
+    def nothing(cls, problem: Problem) -> "Kept":
+        worst = problem.clean.new_full((len(problem.clean),), torch.inf)
+        return cls(torch.zeros_like(problem.clean), worst, worst, worst < 0)
+
+    def offer(self, state: State, probe: Probe, rule: KeepRule) -> "Kept":
+        tier, value = (figure.float() for figure in rule(state, probe))
+        old_tier, old_value = self.tier[state.rows], self.value[state.rows]
+        better = (tier < old_tier) | ((tier == old_tier) & (value < old_value))
+
+        def merged(old: Tensor, new: Tensor) -> Tensor:
+            wins = better.view(-1, *[1] * (new.ndim - 1))
+            return old.index_copy(0, state.rows, new.where(wins, old[state.rows]))
+
+        return Kept(
+            merged(self.delta, probe.delta),
+            merged(self.tier, tier),
+            merged(self.value, value),
+            merged(self.met, probe.met),
+        )
+
+    def overwrite(self, state: State) -> "Kept":
+        return Kept(
+            self.delta.index_copy(0, state.rows, state.delta), self.tier, self.value, self.met
+        )
+
+    def as_fallback(self) -> "Kept":
+        """For a stage that ranks by another measure: any success of its own replaces these."""
+        return Kept(self.delta, self.tier, torch.where(self.met, torch.inf, -torch.inf), self.met)
+
+
+def lowest_loss(_: State, probe: Probe) -> Rank:
+    """A success over a failure, then the best loss."""
+    return ~probe.met, probe.loss
+
+
+def by_word_errors(_: State, probe: Probe) -> Rank:
+    """Nearest to a target, or farthest from a reference, in words; then the best loss."""
+    if probe.problem.targeted:
+        return probe.word_errors + ~probe.met, probe.loss
+    return -probe.word_errors, probe.loss
+
+
+@dataclass(frozen=True)
+class Quietest:
+    """The success with the lowest measure; failing that, the attempt with the best loss."""
+
+    measure: Measure
+
+    def __call__(self, state: State, probe: Probe) -> Rank:
+        if not probe.met.any():
+            return ~probe.met, probe.loss
+        return ~probe.met, self.measure(probe.delta, state).where(probe.met, probe.loss)
+
+
+def norm_of(norm: float) -> Measure:
+    return lambda delta, _: norms.size(delta, norm)

@@ -1,0 +1,68 @@
+"""The descent loop that every attack runs."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from asradv_core import metrics
+from asradv_core.optim.constraints import Constraint
+from asradv_core.optim.keep import KeepRule, Kept
+from asradv_core.optim.monitor import Progress
+from asradv_core.optim.objective import Objective, Probe
+from asradv_core.optim.schedules import Schedule
+from asradv_core.optim.state import State
+from asradv_core.optim.steppers import Stepper
+
+
+@dataclass(frozen=True, kw_only=True)
+class Stage:
+    """One run of the loop."""
+
+    objective: Objective
+    stepper: Stepper
+    constraint: Constraint
+    steps: int
+    schedules: Sequence[Schedule] = ()
+    keep: KeepRule | None = None
+    """None keeps the last iterate, which then needs no pass to judge it."""
+    early_stop: bool = False
+    name: str = ""
+
+
+def descend(stage: Stage, state: State, kept: Kept | None = None) -> Kept:
+    """Probe, keep, schedule, step, project; and drop the rows that have finished."""
+    problem = stage.objective.problem
+    kept = kept or Kept.nothing(problem)
+    for step in range(stage.steps + 1):
+        if not len(state.rows):
+            break
+        low, high = (limit[state.rows] for limit in problem.headroom)
+        state.delta = stage.constraint(state).clamp(low, high)
+        finished = step == stage.steps
+        if stage.keep is None:
+            kept = kept.overwrite(state)
+            problem.monitor.remember(kept.delta, ranked=False)
+            if finished:
+                break
+
+        probe = stage.objective.probe(state, differentiate=not finished)
+        if stage.keep:
+            kept = kept.offer(state, probe, stage.keep)
+            problem.monitor.remember(kept.delta, ranked=True)
+        _report(stage, step, probe)
+        if finished:
+            break
+
+        for schedule in stage.schedules:
+            schedule(state, probe, step)
+        state.delta = state.delta - stage.stepper(state, probe, step)
+        if stage.early_stop:
+            state = state.select(~probe.met)
+    return kept
+
+
+def _report(stage: Stage, step: int, probe: Probe) -> None:
+    if callback := probe.problem.monitor.callback:
+        clean = probe.problem.clean[probe.rows[0]].cpu().numpy()
+        pair = clean, clean + probe.delta[0].cpu().numpy()
+        levels = metrics.snr_db(*pair), metrics.db_distortion(*pair)
+        callback(Progress(stage.name, step, stage.steps, probe.readings[0][0][0], *levels))

@@ -1,0 +1,126 @@
+"""How our attacks pace themselves: step size and bound, both steered by the loss."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from asradv_core.optim import norms
+from asradv_core.optim.objective import Probe
+from asradv_core.optim.state import State
+from asradv_core.optim.steppers import Adam, StepSize, step_size
+
+# The constants are for a run of this many steps; powers of the ratio adapt them to others.
+_REFERENCE_STEPS = 50
+_CHARACTERS_PER_SECOND = 10
+_MOST_LEAD_DB = 0.25
+
+
+def glide(first: float | Tensor, last: float, fraction: float | Tensor) -> float | Tensor:
+    """From `first` at fraction 0 to `last` at 1, by equal factors."""
+    return first ** (1 - fraction) * last**fraction
+
+
+def _characters(state: State, probe: Probe) -> Tensor:
+    """About how many characters each clip holds: a scale for its loss that suits any vocabulary."""
+    problem = probe.problem
+    return problem.lengths[state.rows] * (_CHARACTERS_PER_SECOND / problem.sample_rate)
+
+
+@dataclass(frozen=True)
+class Pace:
+    """A step size that falls over the run and, toward a target, with the loss."""
+
+    steps: int
+    first: float
+    last: float
+    loss_power: float = 0.0
+
+    def __call__(self, state: State, probe: Probe, step: int) -> Tensor | float:
+        length = max(self.steps / _REFERENCE_STEPS, 1)
+        size = glide(self.first * length**-0.35, self.last * length**-0.45, step / self.steps)
+        if not probe.problem.targeted:
+            return size
+        return size * (probe.loss / _characters(state, probe)).clamp(0.03, 3) ** self.loss_power
+
+
+@dataclass(frozen=True)
+class ScaledAdam:
+    """Adam on the gradient at unit RMS, in steps that are a share of the ball's radius.
+
+    The loss falls by orders of magnitude, which plain Adam would follow with ever smaller steps.
+    """
+
+    norm: float
+    size: StepSize
+    adam: Adam
+
+    def __call__(self, state: State, probe: Probe, step: int) -> Tensor:
+        lengths = probe.problem.lengths[state.rows, None]
+        direction = self.adam(state, norms.direction(probe.gradient, 2) * lengths.sqrt(), step)
+        per_sample = state.bound[:, None] / lengths ** (1 / self.norm)
+        return step_size(self.size, state, probe, step) * per_sample * direction
+
+
+@dataclass(frozen=True)
+class Momentum:
+    """Steps of a share of the ball's radius, along a decaying sum of unit gradients."""
+
+    norm: float
+    size: StepSize
+    decay: float
+
+    def __call__(self, state: State, probe: Probe, step: int) -> Tensor:
+        mean = state.average("mean gradient", norms.direction(probe.gradient, 2), self.decay, step)
+        size = step_size(self.size, state, probe, step) * state.bound[:, None]
+        return size * norms.direction(mean, self.norm)
+
+
+@dataclass(frozen=True, kw_only=True)
+class BoundSearch:
+    """Steer the bound so that the loss follows a falling course; all rates are in dB a step.
+
+    Shrinking only after successes wastes the steps before the first. Here the bound falls whenever
+    the loss is ahead of its course, and rises when it is behind or no success has come.
+    """
+
+    steps: int
+    first_loss: float
+    """For each character."""
+    last_loss: float
+    """For the whole clip: about where greedy decoding begins to give the target."""
+    after_success: tuple[float, float]
+    gain: float
+    most_up: float
+    most_down: float
+    rescue: float
+    hurry: float = 1.0
+    """How much faster the course runs until the first success."""
+    rescales: bool = True
+    ceiling: Tensor
+
+    def __call__(self, state: State, probe: Probe, step: int) -> None:
+        fraction = step / self.steps
+        won = state.memory.get("lowest success", torch.full_like(state.bound, torch.inf))
+        won = state.memory["lowest success"] = won.minimum(state.bound).where(probe.met, won)
+        ever = won.isfinite()
+        if probe.problem.targeted:
+            first = self.first_loss * _characters(state, probe) * _REFERENCE_STEPS / self.steps
+            course = glide(
+                first, self.last_loss, torch.where(ever, fraction, fraction * self.hurry)
+            )
+            behind = (probe.loss.clamp(min=1e-3) / course).log()
+            change = (self.gain * behind).clamp(-self.most_down, self.most_up)
+            reward = glide(*self.after_success, fraction)
+        else:
+            # One wrong word is enough, which lies far below the first bound and shows in no loss.
+            change = torch.full_like(state.bound, self.most_up)
+            reward = glide(2 * self.after_success[0], self.after_success[1] / 2, fraction)
+        change = torch.where(probe.met, -reward, change + ~ever * (self.rescue * fraction**2))
+        # Far below the last success, the steps that remain would not be enough to succeed again.
+        reachable = (won * 10 ** (-_MOST_LEAD_DB * (self.steps - step) / 20)).where(ever, 0)
+        wanted = (state.bound * 10 ** (change / 20)).clamp(reachable, self.ceiling[state.rows])
+        wanted = wanted.clamp(min=1e-12)
+        if self.rescales:
+            state.delta = state.delta * (wanted / state.bound.clamp(min=1e-12))[:, None]
+        state.bound = wanted

@@ -1,0 +1,63 @@
+"""How a gradient becomes a step."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from torch import Tensor
+
+from asradv_core.optim import norms
+from asradv_core.optim.objective import Probe
+from asradv_core.optim.state import State
+
+Stepper = Callable[[State, Probe, int], Tensor]
+"""Gives what to subtract from the perturbation at that step."""
+
+StepSize = float | Tensor | Callable[[State, Probe, int], Tensor | float]
+"""A constant, one value for each row of the problem, or a rule."""
+
+
+def step_size(size: StepSize, state: State, probe: Probe, step: int) -> Tensor:
+    """(rows, 1), including the factor by which schedules have shrunk each row's step."""
+    if isinstance(size, Tensor):
+        size = size[state.rows]
+    elif callable(size):
+        size = size(state, probe, step)
+    return (state.step_scale * size)[:, None]
+
+
+@dataclass(frozen=True)
+class NormalizedStep:
+    """A step of fixed length in a norm: the sign of the gradient for L-inf."""
+
+    norm: float
+    size: StepSize
+
+    def __call__(self, state: State, probe: Probe, step: int) -> Tensor:
+        return step_size(self.size, state, probe, step) * norms.direction(probe.gradient, self.norm)
+
+
+@dataclass(frozen=True)
+class Adam:
+    """Turns gradients, real or complex, into Adam's direction (Kingma and Ba, 2015)."""
+
+    betas: tuple[float, float] = (0.9, 0.999)
+    epsilon: float = 1e-8
+    power: float = 1.0
+    """On the divisor. Above 1 favours coordinates with a weak gradient; 0 is plain momentum."""
+
+    def __call__(self, state: State, gradient: Tensor, step: int) -> Tensor:
+        mean = state.average("mean gradient", gradient, self.betas[0], step)
+        square = state.average(
+            "mean square", (gradient * gradient.conj()).real, self.betas[1], step
+        )
+        return mean / (square.sqrt() + self.epsilon) ** self.power
+
+
+@dataclass(frozen=True)
+class AdamStep:
+    """Adam with its authors' defaults."""
+
+    size: StepSize
+
+    def __call__(self, state: State, probe: Probe, step: int) -> Tensor:
+        return step_size(self.size, state, probe, step) * Adam()(state, probe.gradient, step)

@@ -1,0 +1,42 @@
+"""Hooks only register names. What a name stands for is imported when it is first used."""
+
+from dataclasses import dataclass
+
+import pluggy
+
+GROUP = "asradv"
+
+hookspec = pluggy.HookspecMarker(GROUP)
+hookimpl = pluggy.HookimplMarker(GROUP)
+
+
+@dataclass(frozen=True)
+class Provider:
+    """`name` is what users write; `target` is "package.module:callable"."""
+
+    name: str
+    target: str
+    summary: str = ""
+
+
+@hookspec
+def asradv_backends() -> list[Provider]:  # type: ignore[empty-body]
+    """Each target is called as `target(source, device=device, **options)`.
+
+    `source` is the text after the colon of a spec. It returns a Backend or a Transcriber.
+    """
+
+
+@hookspec
+def asradv_room_simulators() -> list[Provider]:  # type: ignore[empty-body]
+    """Each target is a RoomSimulator class. The text after the colon is its first argument."""
+
+
+@hookspec
+def asradv_channels() -> list[Provider]:  # type: ignore[empty-body]
+    """Each target is a Channel class. The text after the colon is its first argument."""
+
+
+@hookspec
+def asradv_attacks() -> list[Provider]:  # type: ignore[empty-body]
+    """Each target is an Attack class. Its fields become flags of the command line."""

@@ -1,0 +1,88 @@
+"""From a spec, NAME[:ARGUMENT][,OPTION=VALUE...], to the thing that it names."""
+
+import inspect
+import os
+import re
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from asradv_core.errors import AsradvError, BackendError, SettingError, first_line
+from asradv_core.plugins.registry import installed
+from asradv_core.settings import parse_value
+
+if TYPE_CHECKING:
+    import torch
+
+DEFAULT_MODEL = "wav2vec2:facebook/wav2vec2-base-960h"
+
+
+class Spec(NamedTuple):
+    name: str
+    argument: str
+    options: dict[str, str]
+
+    @classmethod
+    def parse(cls, spec: str) -> "Spec":
+        if not isinstance(spec, str):
+            raise SettingError(
+                f"a spec is text such as {DEFAULT_MODEL!r}, not a {type(spec).__name__}; "
+                "wrap a live model with its plugin's class or with ModuleBackend"
+            )
+        # Only a comma before NAME= starts an option, so other commas may stand in a path.
+        head, *options = re.split(r",(?=\w+=[^/]*(?:$|,))", spec)
+        name, _, argument = head.partition(":")
+        pairs = (option.split("=", 1) for option in options)
+        return cls(name, os.path.expanduser(argument), dict(pairs))
+
+
+def load_backend(
+    spec: str = DEFAULT_MODEL, *, device: "str | torch.device | None" = None, **options: Any
+) -> Any:
+    """Load `plugin:hub name or path`, on `device` or else on the best one found."""
+    parsed = Spec.parse(spec)
+    load = installed().load("backends", parsed.name)
+    import torch
+
+    from asradv_core.tensors import choose_device
+
+    named = _read_options(parsed, load) | options | {"device": choose_device(device)}
+    _require_accepted(parsed.name, load, parsed.argument, **named)
+    try:
+        # Weights made in inference mode could never carry a gradient, and building a model draws
+        # random numbers that are the caller's.
+        with torch.inference_mode(False), torch.random.fork_rng(devices=[]):
+            return load(parsed.argument, **named)
+    except AsradvError:
+        raise
+    except Exception as error:
+        raise BackendError(
+            f"cannot load {spec} ({first_line(error)}); check the checkpoint and the options"
+        ) from error
+
+
+def build(kind: str, spec: str) -> Any:
+    """A channel or a room simulator. The spec's argument is the class's first parameter."""
+    parsed = Spec.parse(spec)
+    make = installed().load(kind, parsed.name)
+    if parsed.argument:
+        first = next(iter(inspect.signature(make).parameters), "argument")
+        parsed.options.setdefault(first, parsed.argument)
+    options = _read_options(parsed, make)
+    _require_accepted(parsed.name, make, **options)
+    return make(**options)
+
+
+def _read_options(spec: Spec, target: Callable[..., Any]) -> dict[str, Any]:
+    hints = {name: p.annotation for name, p in inspect.signature(target).parameters.items()}
+    return {name: parse_value(name, text, hints.get(name)) for name, text in spec.options.items()}
+
+
+def _require_accepted(name: str, target: Callable[..., Any], /, *given: Any, **named: Any) -> None:
+    signature = inspect.signature(target)
+    try:
+        signature.bind(*given, **named)
+    except TypeError as error:
+        known = [p for p in list(signature.parameters)[len(given) :] if p != "device"]
+        raise SettingError(
+            f"{name}: {error}; its options are {', '.join(known) or 'none'}"
+        ) from None

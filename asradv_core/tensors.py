@@ -1,0 +1,108 @@
+"""Padded batches, and gradients that differ from the true one."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from asradv_core.audio import Audio, resample
+from asradv_core.errors import SettingError, first_line
+
+
+def choose_device(device: str | torch.device | None = None) -> torch.device:
+    """The named device, or for None or "auto" the machine's accelerator, else the CPU."""
+    if device in (None, "auto"):
+        device = torch.accelerator.current_accelerator(check_available=True) or "cpu"
+    try:
+        return torch.empty(0, device=device).device
+    except (RuntimeError, AssertionError, ImportError) as error:
+        raise SettingError(
+            f"device {str(device)!r} cannot be used ({first_line(error):.120}); try 'cpu'"
+        ) from None
+
+
+def pad(rows: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
+    """Rows of unequal length as a zero-padded batch and their lengths."""
+    lengths = torch.tensor([len(row) for row in rows], device=rows[0].device)
+    return nn.utils.rnn.pad_sequence(list(rows), batch_first=True), lengths
+
+
+def unpad(batch: Tensor, lengths: Tensor) -> list[Tensor]:
+    return [row[:length] for row, length in zip(batch, lengths.tolist(), strict=True)]
+
+
+def to_batch(clips: Sequence[Audio], device: torch.device) -> tuple[Tensor, Tensor]:
+    waveforms, lengths = pad([torch.from_numpy(clip.samples) for clip in clips])
+    return waveforms.to(device), lengths.to(device)
+
+
+def length_mask(lengths: Tensor, width: int) -> Tensor:
+    """(rows, width), true where a row is not padding."""
+    return torch.arange(width, device=lengths.device) < lengths[:, None]
+
+
+def straight_through(value: Tensor, source: Tensor) -> Tensor:
+    """Exactly `value`, with the gradient passing to `source` unchanged."""
+    return value.detach() + (source - source.detach())
+
+
+class _ScaledGradient(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, tensor: Tensor, factor: float) -> Tensor:
+        ctx.factor = factor
+        return tensor.view_as(tensor)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
+        return gradient * ctx.factor, None
+
+
+def scale_gradient(tensor: Tensor, factor: float) -> Tensor:
+    """The same values, with the gradient through them multiplied by `factor`."""
+    return tensor if factor == 1 else _ScaledGradient.apply(tensor, factor)
+
+
+class _Resampled(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, row: Tensor, from_rate: int, to_rate: int) -> Tensor:
+        ctx.facts = len(row), from_rate, to_rate
+        return torch.from_numpy(resample(row.detach().cpu().numpy(), from_rate, to_rate)).to(row)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
+        length, from_rate, to_rate = ctx.facts
+        # The filter is symmetric, so its transpose is the way back, up to the ratio of the rates.
+        back = torch.from_numpy(resample(gradient.cpu().contiguous().numpy(), to_rate, from_rate))
+        back = nn.functional.pad(back, (0, length - len(back)))
+        return back.to(gradient) * (to_rate / from_rate), None, None
+
+
+def resample_batch(
+    waveforms: Tensor, lengths: Tensor, from_rate: int, to_rate: int
+) -> tuple[Tensor, Tensor]:
+    """Differentiable resampling whose values are those that `load_audio` gives."""
+    if from_rate == to_rate:
+        return waveforms, lengths
+    rows = unpad(waveforms, lengths)
+    return pad([_Resampled.apply(row, from_rate, to_rate) for row in rows])
+
+
+@contextmanager
+def evaluating(module: nn.Module) -> Iterator[None]:
+    """Evaluation mode for the block; each submodule then gets its own mode back."""
+    modules = list(module.modules())
+    training = [m for m in modules if m.training]
+    cudnn = torch.backends.cudnn.enabled
+    try:
+        for m in training:
+            m.training = False
+        # cuDNN has no backward pass for a recurrent layer in evaluation mode.
+        if torch.is_grad_enabled() and any(isinstance(m, nn.RNNBase) for m in modules):
+            torch.backends.cudnn.enabled = False
+        yield
+    finally:
+        torch.backends.cudnn.enabled = cudnn
+        for m in training:
+            m.training = True

@@ -1,0 +1,66 @@
+"""Fixtures for the tests of the core and of every plugin."""
+
+import json
+import os
+from pathlib import Path
+
+import pytest
+
+from asradv_core import load_backend
+from asradv_core.cli.main import main
+from asradv_core.testing import ToyBackend, toy_speech
+
+
+@pytest.fixture(scope="session")
+def data():
+    folder = os.environ.get("ASRADV_TEST_DATA")
+    if not folder:
+        pytest.skip("needs real speech and file formats: set ASRADV_TEST_DATA (CONTRIBUTING.md)")
+    return Path(folder)
+
+
+@pytest.fixture(scope="session")
+def librispeech(data):
+    """(path, text) of each clip, shortest first."""
+    lines = (data / "librispeech/manifest.jsonl").read_text().splitlines()
+    rows = sorted(map(json.loads, lines), key=lambda row: row["duration"])
+    return [(data / "librispeech" / row["audio_filepath"], row["text"]) for row in rows]
+
+
+@pytest.fixture(scope="session")
+def clips():
+    """The bundled synthetic clips."""
+    return Path(__file__).parent / "examples/clips"
+
+
+@pytest.fixture(scope="session")
+def wav2vec2():
+    return load_backend("wav2vec2:facebook/wav2vec2-base-960h", device="cpu")
+
+
+@pytest.fixture
+def toy():
+    return ToyBackend()
+
+
+@pytest.fixture
+def speech():
+    return toy_speech("hello world")
+
+
+@pytest.fixture
+def speech_file(tmp_path, speech):
+    path = tmp_path / "hello.wav"
+    path.write_bytes(speech.to_wav())
+    return path
+
+
+@pytest.fixture
+def cli(capsys):
+    """Run the command line in this process: (exit status, standard output, standard error)."""
+
+    def run(*arguments):
+        status = main([str(argument) for argument in arguments])
+        return status, *capsys.readouterr()
+
+    return run

@@ -1,0 +1,53 @@
+"""From a hub name or a folder to a backend."""
+
+from types import SimpleNamespace
+from typing import Any
+
+import torch
+
+from asradv_core import BackendError
+from asradv_core.hub import load_pretrained, quiet_transformers, revision_of
+from asradv_wav2vec2.backend import Wav2Vec2Backend
+
+DEFAULT_MODEL = "facebook/wav2vec2-base-960h"
+
+
+def load(
+    source: str, *, device: torch.device, language: str | None = None, revision: str | None = None
+) -> Wav2Vec2Backend:
+    """`language` switches an MMS model's adapter and its tokenizer together."""
+    import transformers
+
+    source = source or DEFAULT_MODEL
+    where: dict[str, Any] = {"revision": revision, "trust_remote_code": False}
+    with quiet_transformers():
+        model, report = load_pretrained(
+            transformers.AutoModelForCTC,
+            source,
+            dtype=torch.float32,
+            output_loading_info=True,
+            **where,
+        )
+        # That vector only fills masked frames in training, and many checkpoints leave it out.
+        missing = sorted(key for key in report["missing_keys"] if "masked_spec_embed" not in key)
+        if missing:
+            raise BackendError(
+                f"{source} has no weights for {missing[0]}, which would be random; "
+                "use a checkpoint that was fine-tuned with CTC"
+            )
+        # Not AutoProcessor, which wants a language model's packages for some checkpoints.
+        extractor = load_pretrained(transformers.AutoFeatureExtractor, source, **where)
+        tokenizer = load_pretrained(transformers.AutoTokenizer, source, **where)
+        if language:
+            tokenizer.set_target_lang(language)
+            model.load_adapter(language, revision=revision)
+
+    name = f"wav2vec2:{source}" + (f",language={language}" if language else "")
+    processor = SimpleNamespace(feature_extractor=extractor, tokenizer=tokenizer)
+    backend = Wav2Vec2Backend(model.to(device).requires_grad_(False), processor, name=name)
+    backend.details = {
+        **backend.details,
+        "revision": revision_of(source, revision),
+        "versions": {"transformers": transformers.__version__},
+    }
+    return backend
