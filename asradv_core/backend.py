@@ -16,8 +16,10 @@ from asradv_core.settings import COUNT
 from asradv_core.tensors import evaluating, pad, to_batch, unpad
 from asradv_core.vocabulary import Vocabulary
 
-Forward = Callable[[Tensor, Tensor], Emissions]
-Fidelity = Literal["exact", "shaped", "rough"]
+FastForward = Callable[[Tensor, Tensor, float], Emissions]
+"""(waveforms, lengths, shaping). See `HasFastPath`."""
+
+Fidelity = Literal["exact", "logits", "rough"]
 
 # Above any usual front end's window, so a shorter clip is the likely cause of a model's error.
 _SURELY_LONG_ENOUGH_SECONDS = 0.1
@@ -45,16 +47,17 @@ class Backend(Transcriber, Protocol):
     def emissions(self, waveforms: Tensor, lengths: Tensor) -> Emissions: ...
 
 
-@runtime_checkable
 class HasFastPath(Protocol):
     """A backend that offers a quicker stand-in for `emissions`. No verdict comes from it."""
 
-    def fast_path(self, fidelity: Fidelity) -> Forward:
+    def fast_path(self, fidelity: Fidelity) -> FastForward:
         """Called once an attack, so the result may hold rearranged copies of the weights.
 
-        "exact": the logits and the gradient of `emissions`.
-        "shaped": its logits within `Emissions.tolerance`, and any gradient that attacks better.
-        "rough": as "shaped", but the logits too may be approximate.
+        The fidelity says what must equal `emissions`: for "exact" the logits and the gradient,
+        for "logits" those alone (within `Emissions.tolerance`), for "rough" neither.
+
+        The result's third argument, `shaping`, runs from 0 for the true gradient to 1 for one
+        that is smoothed as much as helps an attack. A backend may ignore it.
         """
 
 
@@ -154,7 +157,7 @@ def checked(model: Backend, emissions: Emissions, rows: int) -> Emissions:
     if max(counts) > logits.shape[1] or model.vocabulary.blank >= logits.shape[2]:
         raise BackendError(
             f"{model.name} gave logits of {tuple(logits.shape)}, but {max(counts)} frames and "
-            f"blank {model.vocabulary.blank} must fit (rows, frames, tokens); check the axes and labels"
+            f"blank {model.vocabulary.blank} must fit (rows, frames, tokens); check axes and labels"
         )
     # A token may be ruled out with -inf; NaN and +inf reach the maximum.
     if not logits.detach().amax(dim=-1).isfinite().all():

@@ -41,7 +41,7 @@ class Layer(Protocol):
     def forward(self, x: Tensor) -> tuple[Tensor, Any]:
         """The output, and what `backward` will need."""
 
-    def backward(self, gradient: Tensor, saved: Any) -> Tensor: ...
+    def backward(self, gradient: Tensor, saved: Any, shaping: float) -> Tensor: ...
 
 
 class Linear:
@@ -54,7 +54,7 @@ class Linear:
     def forward(self, x: Tensor) -> tuple[Tensor, None]:
         return _linear(x, self._weight, self._bias), None
 
-    def backward(self, gradient: Tensor, _: None) -> Tensor:
+    def backward(self, gradient: Tensor, saved: None, shaping: float) -> Tensor:
         return _linear(gradient, self._transposed, None)
 
 
@@ -91,7 +91,7 @@ class Conv:
         )
         return y.squeeze(2).mT, x.shape
 
-    def backward(self, gradient: Tensor, shape: torch.Size) -> Tensor:
+    def backward(self, gradient: Tensor, shape: torch.Size, shaping: float) -> Tensor:
         like_input = _as_image(gradient.new_empty(shape))
         arguments = _as_image(gradient), like_input, self._weights[1], None, *self._geometry
         only_input = [True, False, False]
@@ -107,34 +107,37 @@ def _as_image(x: Tensor) -> Tensor:
 
 @dataclass(frozen=True)
 class Gelu:
+    """Under shaping its slope is read at `softness` times the input, which widens the bend."""
+
     precision: Precision
+    softness: float = 1.0
 
     def forward(self, x: Tensor) -> tuple[Tensor, Tensor]:
         return functional.gelu(x), x.to(self.precision.backward)
 
-    def backward(self, gradient: Tensor, x: Tensor) -> Tensor:
-        return torch.ops.aten.gelu_backward(gradient, x)
+    def backward(self, gradient: Tensor, x: Tensor, shaping: float) -> Tensor:
+        return torch.ops.aten.gelu_backward(gradient, _times(x, self.softness**shaping))
 
 
 @dataclass(frozen=True)
 class Chain:
     """Layers in a row as one differentiable function, float32 in and out.
 
-    The gradient through it is multiplied by `gain`.
+    Under shaping the gradient through it is multiplied by `gain`.
     """
 
     layers: Sequence[Layer]
     precision: Precision
     gain: float = 1.0
 
-    def __call__(self, x: Tensor) -> Tensor:
-        return _Chained.apply(x, self)
+    def __call__(self, x: Tensor, shaping: float = 0.0) -> Tensor:
+        return _Chained.apply(x, self, shaping)
 
 
 class _Chained(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, x: Tensor, chain: Chain) -> Tensor:
-        ctx.chain, ctx.kept = chain, []
+    def forward(ctx: Any, x: Tensor, chain: Chain, shaping: float) -> Tensor:
+        ctx.chain, ctx.shaping, ctx.kept = chain, shaping, []
         x = x.to(chain.precision.forward)
         for layer in chain.layers:
             x, saved = layer.forward(x)
@@ -143,11 +146,13 @@ class _Chained(torch.autograd.Function):
         return x.float()
 
     @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
         chain = ctx.chain
-        gradient = (gradient if chain.gain == 1 else gradient * chain.gain).to(
-            chain.precision.backward
-        )
+        gradient = _times(gradient.to(chain.precision.backward), chain.gain**ctx.shaping)
         for layer in reversed(chain.layers):
-            gradient = layer.backward(gradient, ctx.kept.pop())
-        return gradient.float(), None
+            gradient = layer.backward(gradient, ctx.kept.pop(), ctx.shaping)
+        return gradient.float(), None, None
+
+
+def _times(tensor: Tensor, factor: float) -> Tensor:
+    return tensor if factor == 1 else tensor * factor

@@ -1,7 +1,7 @@
 """Padded batches, and gradients that differ from the true one."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import torch
@@ -62,6 +62,21 @@ class _ScaledGradient(torch.autograd.Function):
 def scale_gradient(tensor: Tensor, factor: float) -> Tensor:
     """The same values, with the gradient through them multiplied by `factor`."""
     return tensor if factor == 1 else _ScaledGradient.apply(tensor, factor)
+
+
+@contextmanager
+def damped(gains: Mapping[nn.Module, float]) -> Iterator[None]:
+    """Within the block, the gradient into each module's (first) output is scaled by its gain."""
+
+    def damp(module: nn.Module, _inputs: Any, output: Any) -> Any:
+        if isinstance(output, tuple):
+            return (scale_gradient(output[0], gains[module]), *output[1:])
+        return scale_gradient(output, gains[module])
+
+    with ExitStack() as hooks:
+        for module in gains:
+            hooks.enter_context(module.register_forward_hook(damp))
+        yield
 
 
 class _Resampled(torch.autograd.Function):

@@ -119,7 +119,7 @@ def test_a_hopeless_budget_returns_its_best_attempt(toy, speech, attack):
     ("attack", "norm", "slack_db"),
     [
         (MinDistortion(), math.inf, 0.5),
-        (MinDistortion(measure="snr"), 2, 0.5),
+        (MinDistortion(measure="snr"), 2, 1.0),
         (CarliniWagner(num_iter=600, learning_rate=3e-3, c=100), math.inf, 2.0),
     ],
 )

@@ -80,7 +80,7 @@ def test_the_bound_shrinks_after_a_successful_check(toy, speech, history, attack
         shrinks += bool(due)
         expected = 0.8 * min(now.bound, now.float_peak) if due else now.bound
         assert then.bound == pytest.approx(expected)
-        assert then.step_scale == pytest.approx(then.bound / history[0].bound, rel=1e-4)
+        assert then.step_scale == pytest.approx(0.8**shrinks, rel=1e-4)
     assert shrinks > 1
 
 

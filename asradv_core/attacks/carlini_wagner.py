@@ -47,7 +47,7 @@ class CarliniWagner(Attack):
     db_bound: float | None = setting(
         None, "first bound, in dB of the clip's peak", optional(DECIBELS)
     )
-    c: float = setting(1.0, "weight of the loss against the distortion", POSITIVE)
+    c: float = setting(0.1, "weight of the loss against the distortion", POSITIVE)
     learning_rate: float = setting(10 * UNIT, "Adam's step at the first bound", AMPLITUDE)
     num_iter: int = setting(5000, "steps; the margin stage takes as many again", COUNT)
     decrease_factor_eps: float = setting(0.8, "factor on the bound after a success", FRACTION)

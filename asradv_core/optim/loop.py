@@ -44,7 +44,7 @@ def descend(stage: Stage, state: State, kept: Kept | None = None) -> Kept:
             if finished:
                 break
 
-        probe = stage.objective.probe(state, differentiate=not finished)
+        probe = stage.objective.probe(state, step / max(stage.steps, 1), differentiate=not finished)
         if stage.keep:
             kept = kept.offer(state, probe, stage.keep)
             problem.monitor.remember(kept.delta, ranked=True)

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from asradv_core.backend import Fidelity
-from asradv_core.ctc import Tokens, collapse
+from asradv_core.ctc import Emissions, Tokens, collapse
 from asradv_core.errors import GradientError
 from asradv_core.goals import Goal
 from asradv_core.optim import norms
@@ -84,20 +84,27 @@ class Objective:
     loss: Loss = signed_ctc
     penalty: Measure | None = None
     fidelity: Fidelity = "exact"
+    shaping: tuple[float, float] = (0.0, 0.0)
+    """How far a fast path may smooth the gradient, at the first step and at the last."""
     balanced: bool = False
     """Weigh models by their loss alone, so that the steepest cannot drown the others."""
 
-    def probe(self, state: State, *, differentiate: bool = True) -> Probe:
+    def probe(self, state: State, fraction: float = 0.0, *, differentiate: bool = True) -> Probe:
         problem, rows = self.problem, state.rows.tolist()
         delta = problem.rounded(state.delta).detach().requires_grad_(differentiate)
         clean, lengths = problem.clean[state.rows], problem.lengths[state.rows]
         count = len(problem.models.backends)
         loss, gradient, outputs = torch.zeros_like(state.bound), torch.zeros_like(delta), []
 
+        shaping = self.shaping[0] + (self.shaping[1] - self.shaping[0]) * fraction
+
         # One model at a time, so that memory does not grow with their number.
         with torch.set_grad_enabled(differentiate):
             for index in range(count):
-                output = self._output(index, clean + delta, lengths, state, rows)
+                emissions = problem.models.emissions(
+                    index, clean + delta, lengths, self.fidelity, shaping
+                )
+                output = self._output(index, emissions, state, rows)
                 share = self.loss(output, state) / count
                 if differentiate:
                     found = _gradient(share, delta, problem.models.backends[index].name)
@@ -112,11 +119,8 @@ class Objective:
                 gradient += _gradient(penalty, delta, "the penalty") * problem.mask[state.rows]
         return Probe(problem, rows, delta.detach(), loss, gradient, outputs)
 
-    def _output(
-        self, index: int, waveforms: Tensor, lengths: Tensor, state: State, rows: list[int]
-    ) -> Output:
+    def _output(self, index: int, emissions: Emissions, state: State, rows: list[int]) -> Output:
         problem = self.problem
-        emissions = problem.models.emissions(index, waveforms, lengths, self.fidelity)
         problem.require_fit(index, rows, emissions)
         tokens = Tokens(*(tensor[state.rows] for tensor in problem.tokens[index]))
         vocabulary = problem.models.backends[index].vocabulary

@@ -12,9 +12,8 @@ from asradv_core import ctc
 from asradv_core.audio import highest_sample
 from asradv_core.backend import (
     Backend,
+    FastForward,
     Fidelity,
-    Forward,
-    HasFastPath,
     checked,
     naming_short_clips,
 )
@@ -31,22 +30,27 @@ class Models:
 
     def __init__(self, backends: Sequence[Backend], sample_rate: int) -> None:
         self.backends, self.sample_rate = tuple(backends), sample_rate
-        self._fast: dict[tuple[int, Fidelity], Forward] = {}
+        self._fast: dict[tuple[int, Fidelity], FastForward] = {}
 
     def emissions(
-        self, index: int, waveforms: Tensor, lengths: Tensor, fidelity: Fidelity | None
+        self,
+        index: int,
+        waveforms: Tensor,
+        lengths: Tensor,
+        fidelity: Fidelity | None = None,
+        shaping: float = 0.0,
     ) -> Emissions:
         """One model's output, on the audio's device. No fidelity means the stock path."""
         model = self.backends[index]
-        forward: Forward = model.emissions
-        if fidelity and hasattr(model, "fast_path"):
-            if (index, fidelity) not in self._fast:
-                assert isinstance(model, HasFastPath)
-                self._fast[index, fidelity] = model.fast_path(fidelity)
-            forward = self._fast[index, fidelity]
         heard = resample_batch(waveforms, lengths, self.sample_rate, model.sample_rate)
+        waves, counts = (tensor.to(model.device) for tensor in heard)
         with naming_short_clips(model, int(lengths.min()) / self.sample_rate):
-            output = forward(*(tensor.to(model.device) for tensor in heard))
+            if fidelity and (fast_path := getattr(model, "fast_path", None)):
+                if (index, fidelity) not in self._fast:
+                    self._fast[index, fidelity] = fast_path(fidelity)
+                output = self._fast[index, fidelity](waves, counts, shaping)
+            else:
+                output = model.emissions(waves, counts)
         logits, frames, tolerance = checked(model, output, len(waveforms))
         return Emissions(logits.to(waveforms.device), frames.to(waveforms.device), tolerance)
 
@@ -153,7 +157,7 @@ class Problem:
     def _hear_clean(self, index: int) -> list[Hearing]:
         vocabulary = self.models.backends[index].vocabulary
         with torch.no_grad():
-            emissions = self.models.emissions(index, self.clean, self.lengths, None)
+            emissions = self.models.emissions(index, self.clean, self.lengths)
         sequences = ctc.collapse(emissions.logits.argmax(-1), emissions.lengths, vocabulary.blank)
         if all(goal.text is not None for goal in self.goals):
             self.require_fit(index, range(len(self.goals)), emissions)

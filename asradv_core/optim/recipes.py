@@ -8,32 +8,33 @@ from asradv_core.optim.masked import Envelope, EnvelopeAdam
 from asradv_core.optim.search import BoundSearch, Momentum, Pace, ScaledAdam
 from asradv_core.optim.steppers import Adam, Stepper
 
-FIRST_BOUND_DB = {math.inf: -32.0, 2: -20.0}
+FIRST_BOUND_DB = {math.inf: -30.5, 2: -18.0}
 
 
 def ball_stepper(norm: float, steps: int) -> Stepper:
     if norm == math.inf:
-        return ScaledAdam(norm, Pace(steps, 0.52, 0.12, 0.3), Adam((0.7, 0.85), 0.01, power=1.3))
-    return ScaledAdam(norm, Pace(steps, 0.35, 0.08, 0.3), Adam((0.7, 0.9), 0.01, power=0.6))
+        return ScaledAdam(
+            norm, Pace(steps, 0.565, 0.148, 0.35), Adam((0.67, 0.83), 0.01, power=1.4)
+        )
+    return ScaledAdam(norm, Pace(steps, 0.59, 0.095, 0.25), Adam((0.62, 0.92), 0.01, power=0.75))
 
 
 def ball_search(steps: int, ceiling: Tensor) -> BoundSearch:
     return BoundSearch(
         steps=steps,
-        first_loss=11.0,
-        last_loss=3.0,
-        after_success=(2.6, 0.86),
-        gain=0.2,
-        most_up=0.1,
-        most_down=0.45,
+        first_loss=8.5,
+        last_loss=3.4,
+        after_success=(1.75, 1.0),
+        gain=0.145,
+        most_up=0.11,
+        most_down=0.42,
         rescue=0.3,
-        hurry=1.2,
         ceiling=ceiling,
     )
 
 
 def envelope_stepper(envelope: Envelope, steps: int) -> Stepper:
-    return EnvelopeAdam(envelope, Pace(steps, 0.82, 0.06, 0.42))
+    return EnvelopeAdam(envelope, Pace(steps, 0.81, 0.07, 0.42))
 
 
 def envelope_search(steps: int, ceiling: Tensor) -> BoundSearch:

@@ -22,7 +22,7 @@ def is_due(step: int, every: int) -> bool:
 class ShrinkBound:
     """After a success the bound becomes `factor` times min(bound, max|delta|).
 
-    As in Carlini and Wagner's code, the perturbation and the step are rescaled with it.
+    The perturbation is rescaled to the new bound rather than clipped, and the step with it.
     """
 
     factor: float
@@ -32,8 +32,8 @@ class ShrinkBound:
         if not is_due(step, self.every):
             return
         used = torch.minimum(state.bound, norms.size(state.delta, math.inf))
-        ratio = (self.factor * used / state.bound).where(probe.met & (used > 0), 1)
-        state.bound = state.bound * ratio
+        state.bound = (self.factor * used).where(probe.met, state.bound)
+        ratio = torch.where(probe.met, self.factor, 1.0)
         state.step_scale = state.step_scale * ratio
         state.delta = state.delta * ratio[:, None]
 

@@ -16,7 +16,7 @@ _CHARACTERS_PER_SECOND = 10
 _MOST_LEAD_DB = 0.25
 
 
-def glide(first: float | Tensor, last: float, fraction: float | Tensor) -> float | Tensor:
+def glide(first: float | Tensor, last: float, fraction: float) -> float | Tensor:
     """From `first` at fraction 0 to `last` at 1, by equal factors."""
     return first ** (1 - fraction) * last**fraction
 
@@ -38,7 +38,7 @@ class Pace:
 
     def __call__(self, state: State, probe: Probe, step: int) -> Tensor | float:
         length = max(self.steps / _REFERENCE_STEPS, 1)
-        size = glide(self.first * length**-0.35, self.last * length**-0.45, step / self.steps)
+        size = glide(self.first * length**-0.33, self.last * length**-0.65, step / self.steps)
         if not probe.problem.targeted:
             return size
         return size * (probe.loss / _characters(state, probe)).clamp(0.03, 3) ** self.loss_power
@@ -94,8 +94,6 @@ class BoundSearch:
     most_up: float
     most_down: float
     rescue: float
-    hurry: float = 1.0
-    """How much faster the course runs until the first success."""
     rescales: bool = True
     ceiling: Tensor
 
@@ -106,9 +104,7 @@ class BoundSearch:
         ever = won.isfinite()
         if probe.problem.targeted:
             first = self.first_loss * _characters(state, probe) * _REFERENCE_STEPS / self.steps
-            course = glide(
-                first, self.last_loss, torch.where(ever, fraction, fraction * self.hurry)
-            )
+            course = glide(first, self.last_loss, fraction)
             behind = (probe.loss.clamp(min=1e-3) / course).log()
             change = (self.gain * behind).clamp(-self.most_down, self.most_up)
             reward = glide(*self.after_success, fraction)

@@ -15,7 +15,7 @@ from asradv_core.optim.state import State
 from asradv_core.tensors import length_mask
 from asradv_core.vocabulary import Vocabulary
 
-_TARGET_TEMPERATURE = 1.2
+_TARGET_TEMPERATURE = 1.12
 _ESCAPE_TEMPERATURE = 4.0
 _WORDS_TEMPERATURE = 0.7
 _ESCAPE_WEIGHT = 0.3
@@ -23,7 +23,9 @@ _ESCAPE_WEIGHT = 0.3
 
 def shaped_objective(problem: Problem, untargeted: Loss | None = None) -> Objective:
     loss = _TowardTarget(problem) if problem.targeted else untargeted or escape
-    return Objective(problem, loss, fidelity="shaped", balanced=True)
+    # A smoothed gradient finds the way, and a truer one settles the last few frames.
+    shaping = (1.0, 0.35) if problem.targeted else (0.8, 0.8)
+    return Objective(problem, loss, fidelity="logits", shaping=shaping, balanced=True)
 
 
 def steps_within(num_iter: int, problem: Problem) -> int:

@@ -1,7 +1,5 @@
 """The backend: the stock transformers model, with its preprocessing inside autograd."""
 
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import torch
@@ -17,9 +15,9 @@ from asradv_core import (
     evaluating,
     row_by_row,
 )
-from asradv_core.backend import Fidelity, Forward
-from asradv_core.tensors import scale_gradient
-from asradv_wav2vec2.fast import BRANCH_GAIN, FastWav2Vec2, is_covered, standardize
+from asradv_core.backend import FastForward, Fidelity
+from asradv_core.tensors import damped
+from asradv_wav2vec2.fast import FastWav2Vec2, branch_gains, is_covered, standardize
 
 
 class Wav2Vec2Backend(CTCBackend):
@@ -46,34 +44,26 @@ class Wav2Vec2Backend(CTCBackend):
         with evaluating(self.module):
             return row_by_row(self._logits, waveforms, lengths)
 
-    def fast_path(self, fidelity: Fidelity) -> Forward:
+    def fast_path(self, fidelity: Fidelity) -> FastForward:
         if is_covered(self.module):
             return FastWav2Vec2(self.module, self._normalizes, fidelity)
-        return self.emissions if fidelity == "exact" else self._damped_emissions
+        return self._damped_emissions
 
     def _logits(self, row: Tensor) -> Tensor:
         if self._normalizes:
             row = standardize(row, torch.ones_like(row))
         return self.module(row.to(self.module.dtype)).logits
 
-    def _damped_emissions(self, waveforms: Tensor, lengths: Tensor) -> Emissions:
-        with _damped_branches(self.module):
+    def _damped_emissions(self, waveforms: Tensor, lengths: Tensor, shaping: float) -> Emissions:
+        layers = getattr(getattr(self.module.base_model, "encoder", None), "layers", [])
+        gains = {
+            getattr(layer, name): gain**shaping
+            for i, layer in enumerate(layers)
+            for name, gain in branch_gains(i / len(layers)).items()
+            if hasattr(layer, name)
+        }
+        with damped(gains):
             return self.emissions(waveforms, lengths)
-
-
-@contextmanager
-def _damped_branches(model: nn.Module) -> Iterator[None]:
-    def damp(_module: nn.Module, _inputs: Any, output: Any) -> Any:
-        if isinstance(output, tuple):
-            return (scale_gradient(output[0], BRANCH_GAIN), *output[1:])
-        return scale_gradient(output, BRANCH_GAIN)
-
-    with ExitStack() as hooks:
-        for name, module in model.named_modules():
-            *_, parent, last = f"..{name}".split(".")
-            if parent.isdigit() and last in ("attention", "feed_forward"):
-                hooks.enter_context(module.register_forward_hook(damp))
-        yield
 
 
 def _vocabulary(tokenizer: Any, width: int) -> Vocabulary:

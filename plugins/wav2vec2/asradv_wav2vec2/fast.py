@@ -11,13 +11,20 @@ from asradv_core.backend import Fidelity
 from asradv_core.kernels import Chain, Conv, Gelu, Layer, Linear, Precision, choose_precision
 from asradv_core.tensors import length_mask, scale_gradient
 
-BRANCH_GAIN = 0.7
-"""On the gradient into each residual branch. Favouring the skip path smooths the descent."""
-_QUERY_KEY_GAIN = 0.5
+# Under full shaping. Damping the gradient into the residual branches favours the skip path, along
+# which the loss is far smoother. Each pair is for the lower and the upper half of the layers.
+_BRANCH_GAINS = {"attention": (0.94, 0.71), "feed_forward": (0.69, 0.32)}
+_QUERY_KEY_GAIN = 0.59
+_FIRST_SOFTNESS, _LATER_SOFTNESS = 0.63, 0.87
 
 _FLOAT16_TOLERANCE = 0.3
 _STOCK_CLASSES = ("Wav2Vec2ForCTC", "HubertForCTC")
 _STOCK_PACKAGES = ("torch.nn.modules.", "torch.nn.utils.", "transformers.")
+
+
+def branch_gains(depth: float) -> dict[str, float]:
+    """By submodule name, for the layer that lies `depth` (0 to 1) into the encoder."""
+    return {name: gains[depth >= 0.5] for name, gains in _BRANCH_GAINS.items()}
 
 
 def is_covered(model: Any) -> bool:
@@ -60,23 +67,23 @@ class FastWav2Vec2:
         self._position = Chain([position, Gelu(precision)], precision)
         self._norm = base.encoder.layer_norm
         self._blocks = [
-            _Block(layer, precision, self._pre_norm, shaped=fidelity != "exact")
-            for layer in base.encoder.layers
+            _Block(layer, precision, self._pre_norm, i / len(base.encoder.layers))
+            for i, layer in enumerate(base.encoder.layers)
         ]
         self._head = model.lm_head
 
-    def __call__(self, waveforms: Tensor, lengths: Tensor) -> Emissions:
+    def __call__(self, waveforms: Tensor, lengths: Tensor, shaping: float) -> Emissions:
         with torch.autocast(waveforms.device.type, enabled=False):
             if self._normalizes:
                 waveforms = standardize(waveforms, length_mask(lengths, waveforms.shape[1]))
-            x, frames = self._front(waveforms, lengths)
+            x, frames = self._front(waveforms, lengths, shaping)
             real = length_mask(frames, x.shape[1])
             x = self._project(self._feature_norm(x) if self._feature_norm else x) * real[..., None]
             x = x + self._position(x)[:, : x.shape[1]]
             x = x if self._pre_norm else self._norm(x)
             visible = None if len(x) == 1 and real.all() else real[:, None, None]
             for block in self._blocks:
-                x = block(x, visible)
+                x = block(x, visible, shaping)
             logits = self._head(self._norm(x) if self._pre_norm else x)
         tolerance = _FLOAT16_TOLERANCE if self._precision.forward == torch.float16 else 0.0
         return Emissions(logits, frames, tolerance)
@@ -97,10 +104,10 @@ class _FrontEnd:
                 self._steps += [Chain(run, precision)] if run else []
                 self._steps.append(layer.layer_norm)
                 run = []
-            run.append(Gelu(precision))
+            run.append(Gelu(precision, _LATER_SOFTNESS if index else _FIRST_SOFTNESS))
         self._steps.append(Chain(run, precision))
 
-    def __call__(self, waveforms: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
+    def __call__(self, waveforms: Tensor, lengths: Tensor, shaping: float) -> tuple[Tensor, Tensor]:
         counts = [lengths]
         for kernel, stride in self._shapes:
             counts.append((counts[-1] - kernel) // stride + 1)
@@ -110,7 +117,7 @@ class _FrontEnd:
             )
         x = self._first_layer(waveforms.unfold(1, *self._shapes[0]), counts[1])
         for step in self._steps:
-            x = step(x)
+            x = step(x, shaping) if isinstance(step, Chain) else step(x)
         return x, counts[-1]
 
     def _first_layer(self, patches: Tensor, counts: Tensor) -> Tensor:
@@ -131,38 +138,37 @@ class _FrontEnd:
 
 
 class _Block:
-    def __init__(self, layer: Any, precision: Precision, pre_norm: bool, *, shaped: bool) -> None:
+    def __init__(self, layer: Any, precision: Precision, pre_norm: bool, depth: float) -> None:
         attention, feed = layer.attention, layer.feed_forward
         self._layer, self._pre_norm = layer, pre_norm
-        gain = BRANCH_GAIN if shaped else 1.0
+        gains = branch_gains(depth)
         parts = attention.q_proj, attention.k_proj, attention.v_proj
         weight, bias = (
             torch.cat([getattr(p, name).detach() for p in parts]) for name in ("weight", "bias")
         )
         self._split = Chain([Linear(weight, bias, precision)], precision)
-        self._join = Chain([_linear(attention.out_proj, precision)], precision, gain)
+        self._join = Chain([_linear(attention.out_proj, precision)], precision, gains["attention"])
         widen, narrow = (
             _linear(m, precision) for m in (feed.intermediate_dense, feed.output_dense)
         )
-        self._feed = Chain([widen, Gelu(precision), narrow], precision, gain)
-        self._query_key_gain = _QUERY_KEY_GAIN if shaped else 1.0
+        self._feed = Chain([widen, Gelu(precision), narrow], precision, gains["feed_forward"])
 
-    def __call__(self, x: Tensor, visible: Tensor | None) -> Tensor:
+    def __call__(self, x: Tensor, visible: Tensor | None, shaping: float) -> Tensor:
         layer = self._layer
         if not self._pre_norm:
-            x = layer.layer_norm(x + self._attend(x, visible))
-            return layer.final_layer_norm(x + self._feed(x))
-        x = x + self._attend(layer.layer_norm(x), visible)
-        x = x + self._feed(layer.final_layer_norm(x))
+            x = layer.layer_norm(x + self._attend(x, visible, shaping))
+            return layer.final_layer_norm(x + self._feed(x, shaping))
+        x = x + self._attend(layer.layer_norm(x), visible, shaping)
+        x = x + self._feed(layer.final_layer_norm(x), shaping)
         adapter = getattr(layer, "adapter_layer", None)
         return x + adapter(x) if adapter else x
 
-    def _attend(self, x: Tensor, visible: Tensor | None) -> Tensor:
+    def _attend(self, x: Tensor, visible: Tensor | None, shaping: float) -> Tensor:
         heads = self._split(x).unflatten(2, (3, self._layer.attention.num_heads, -1))
         query, key, value = (part.transpose(1, 2) for part in heads.unbind(2))
-        query, key = (scale_gradient(part, self._query_key_gain) for part in (query, key))
+        query, key = (scale_gradient(part, _QUERY_KEY_GAIN**shaping) for part in (query, key))
         mixed = functional.scaled_dot_product_attention(query, key, value, visible)
-        return self._join(mixed.transpose(1, 2).flatten(2))
+        return self._join(mixed.transpose(1, 2).flatten(2), shaping)
 
 
 def _linear(module: Any, precision: Precision) -> Linear:

@@ -65,8 +65,11 @@ def test_a_batch_equals_transformers_own_loop_on_every_path(tmp_path, rows, kind
     batch, lengths = pad(rows)
     batch.requires_grad_()
     gradients = []
-    for forward in (backend.emissions, backend.fast_path("exact"), backend.fast_path("shaped")):
-        logits, frames, _ = forward(batch, lengths)
+    for logits, frames, _ in (
+        backend.emissions(batch, lengths),
+        backend.fast_path("exact")(batch, lengths, 0.0),
+        backend.fast_path("logits")(batch, lengths, 1.0),
+    ):
         total = 0
         for row, ours, count in zip(rows, logits, frames, strict=True):
             inputs = processor(row.numpy(), sampling_rate=16000, return_tensors="pt").input_values
