@@ -13,6 +13,7 @@ from asradv_core.audio import as_clips
 from asradv_core.ctc import Emissions, greedy_decode
 from asradv_core.errors import AsradvError, BackendError, InputError, first_line
 from asradv_core.settings import COUNT
+from asradv_core.smoothing import Smoothing
 from asradv_core.tensors import evaluating, pad, to_batch, unpad
 from asradv_core.vocabulary import Vocabulary
 
@@ -74,7 +75,8 @@ class CTCBackend(ABC):
 
     @property
     def device(self) -> torch.device:
-        tensors = chain(self.module.parameters(), self.module.buffers()) if self.module else ()
+        module = self.module
+        tensors = () if module is None else chain(module.parameters(), module.buffers())
         return next((tensor.device for tensor in tensors), torch.device("cpu"))
 
     @abstractmethod
@@ -85,6 +87,16 @@ class CTCBackend(ABC):
         with torch.no_grad():
             emissions = self.emissions(waveforms.to(self.device), lengths.to(self.device))
         return greedy_decode(checked(self, emissions, len(waveforms)), self.vocabulary)
+
+    def fast_path(self, fidelity: Fidelity) -> FastForward:
+        """`emissions`, with a smoother gradient where the module has layers that are known."""
+        smoothing = Smoothing(self.module)
+
+        def forward(waveforms: Tensor, lengths: Tensor, shaping: float) -> Emissions:
+            with smoothing(shaping):
+                return self.emissions(waveforms, lengths)
+
+        return forward
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.name!r})"

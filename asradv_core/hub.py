@@ -4,9 +4,11 @@ The core itself never calls this, and it imports those libraries only when a plu
 """
 
 import hashlib
-import importlib
+import importlib.util
+import logging
+import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -51,14 +53,17 @@ def revision_of(source: str, revision: str | None = None, file: str = "config.js
 
 
 @contextmanager
-def quiet_transformers() -> Iterator[None]:
-    """Hold back transformers' load reports and bars. Downloads still show their progress."""
-    logging = importlib.import_module("transformers.utils.logging")
-    verbosity = logging.get_verbosity()
-    hook = logging.set_tqdm_hook(lambda make, args, named: make(*args, **named | {"disable": True}))
-    logging.set_verbosity_error()
-    try:
+def quiet_libraries() -> Iterator[None]:
+    """No logs, warnings or transformers' loading bars. Downloads still show their progress.
+
+    It also gives the caller's warnings back, which NeMo takes over when it is imported.
+    """
+    with warnings.catch_warnings(), ExitStack() as undo:
+        warnings.simplefilter("ignore")
+        undo.callback(logging.disable, logging.root.manager.disable)
+        logging.disable(logging.ERROR)
+        if importlib.util.find_spec("transformers"):
+            set_hook = importlib.import_module("transformers.utils.logging").set_tqdm_hook
+            before = set_hook(lambda make, args, named: make(*args, **named | {"disable": True}))
+            undo.callback(set_hook, before)
         yield
-    finally:
-        logging.set_verbosity(verbosity)
-        logging.set_tqdm_hook(hook)

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional
 
 from asradv_core.backend import Fidelity
@@ -18,6 +18,21 @@ from asradv_core.backend import Fidelity
 class Precision(NamedTuple):
     forward: torch.dtype
     backward: torch.dtype
+
+    @property
+    def tolerance(self) -> float:
+        """For `Emissions`. bfloat16 logits promise nothing, so only float16 needs one."""
+        return 0.3 if self.forward == torch.float16 else 0.0
+
+
+def is_stock(model: nn.Module, package: str) -> bool:
+    """Whether all of the model is torch's or that package's, with nothing swapped or hooked in."""
+    homes = ("torch.nn.modules.", "torch.nn.utils.", package)
+    return all(
+        getattr(part, "__module__", "").startswith(homes)
+        for m in model.modules()
+        for part in (type(m), m.forward, *m._forward_hooks.values(), *m._forward_pre_hooks.values())
+    )
 
 
 def choose_precision(device: torch.device, fidelity: Fidelity) -> Precision:
@@ -117,6 +132,21 @@ class Gelu:
 
     def backward(self, gradient: Tensor, x: Tensor, shaping: float) -> Tensor:
         return torch.ops.aten.gelu_backward(gradient, _times(x, self.softness**shaping))
+
+
+@dataclass(frozen=True)
+class Relu:
+    """In place. `real` (rows, frames, 1) zeroes the padding too, ready for a convolution."""
+
+    precision: Precision
+    real: Tensor | None
+
+    def forward(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        y = x.relu_() if self.real is None else x.relu_().mul_(self.real)
+        return y, y.to(self.precision.backward)
+
+    def backward(self, gradient: Tensor, y: Tensor, shaping: float) -> Tensor:
+        return torch.ops.aten.threshold_backward(gradient, y, 0)
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """Padded batches, and gradients that differ from the true one."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import torch
@@ -64,19 +64,17 @@ def scale_gradient(tensor: Tensor, factor: float) -> Tensor:
     return tensor if factor == 1 else _ScaledGradient.apply(tensor, factor)
 
 
-@contextmanager
-def damped(gains: Mapping[nn.Module, float]) -> Iterator[None]:
-    """Within the block, the gradient into each module's (first) output is scaled by its gain."""
+class FiniteRoots(torch.overrides.TorchFunctionMode):
+    """Within this block a square root keeps its value, and at zero has no gradient in place of NaN.
 
-    def damp(module: nn.Module, _inputs: Any, output: Any) -> Any:
-        if isinstance(output, tuple):
-            return (scale_gradient(output[0], gains[module]), *output[1:])
-        return scale_gradient(output, gains[module])
+    That lets a framework's own front end run on digital silence.
+    """
 
-    with ExitStack() as hooks:
-        for module in gains:
-            hooks.enter_context(module.register_forward_hook(damp))
-        yield
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if func in (torch.sqrt, Tensor.sqrt) and args and args[0].requires_grad:
+            zero = args[0] == 0
+            return args[0].masked_fill(zero, 1).sqrt().masked_fill(zero, 0)
+        return func(*args, **(kwargs or {}))
 
 
 class _Resampled(torch.autograd.Function):

@@ -68,3 +68,48 @@ class LinearModel(torch.nn.Module):
 
     def backend(self):
         return ModuleBackend(self, CharacterVocabulary(["_", "A"], 0), 16000)
+
+
+# For real frameworks' models, on which a pass costs something.
+BRIEF = {
+    "fgsm": FGSM(snr_db=60, norm=2, bits=None),
+    "bim": BIM(num_iter=2, snr_db=20),
+    "pgd": PGD(num_iter=2, snr_db=20, norm=2, random_start=False, alpha=0.01),
+    "cw": CarliniWagner(num_iter=2, c=100),
+    "imperceptible": Imperceptible(
+        stage1=Stage1(num_iter=2, learning_rate=1e-4), stage2=Stage2(num_iter=1)
+    ),
+    "peak": MinDistortion(num_iter=4),
+    "masking": MinDistortion(num_iter=4, measure="masking"),
+    "max-error": MaxError(num_iter=4),
+}
+
+
+def assert_moves_toward(attack, model, clip, target):
+    """The attack lowers the target's CTC loss, by torch's own reckoning."""
+    example = attack(model, clip, target=target)[0]
+    ids = torch.tensor([model.vocabulary.encode(target)])
+
+    def loss(audio):
+        log_probs = model.framework_logits(audio).log_softmax(dim=-1)[:, None]
+        sizes = [len(log_probs)], [ids.shape[1]]
+        return torch.nn.functional.ctc_loss(log_probs, ids, *sizes, model.vocabulary.blank)
+
+    assert loss(example.audio) < loss(example.clean)
+
+
+def train_sentencepiece(path, size=40):
+    import sentencepiece
+
+    lines = ["the quick brown fox jumps over the lazy dog", "a bad cab is here and there"] * 20
+    with open(path, "wb") as file:
+        sentencepiece.SentencePieceTrainer.train(
+            sentence_iterator=iter(lines),
+            model_writer=file,
+            vocab_size=size,
+            model_type="bpe",
+            bos_id=-1,
+            eos_id=-1,
+            minloglevel=2,
+        )
+    return sentencepiece.SentencePieceProcessor(str(path))

@@ -93,7 +93,7 @@ def test_cw_returns_the_quietest_success_not_the_last_iterate(toy, speech, histo
 
 def test_the_margin_stage_refines_the_ctc_stage(toy, speech):
     first, both = (
-        CarliniWagner(num_iter=100, learning_rate=1e-3, loss=loss)(toy, speech, target="hi")
+        CarliniWagner(num_iter=60, learning_rate=1e-3, loss=loss)(toy, speech, target="hi")
         for loss in ("ctc", "margin")
     )
     assert both.success

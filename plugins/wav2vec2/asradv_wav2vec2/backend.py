@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from asradv_core import (
+    Audio,
     BackendError,
     CharacterVocabulary,
     CTCBackend,
@@ -16,8 +17,7 @@ from asradv_core import (
     row_by_row,
 )
 from asradv_core.backend import FastForward, Fidelity
-from asradv_core.tensors import damped
-from asradv_wav2vec2.fast import FastWav2Vec2, branch_gains, is_covered, standardize
+from asradv_wav2vec2.fast import FastWav2Vec2, is_covered, standardize
 
 
 class Wav2Vec2Backend(CTCBackend):
@@ -34,8 +34,8 @@ class Wav2Vec2Backend(CTCBackend):
                 f"{self.name} is not a CTC model that reads a raw waveform; "
                 "wrap it and its front end with ModuleBackend"
             )
-        self.sample_rate = processor.feature_extractor.sampling_rate
-        self._normalizes = processor.feature_extractor.do_normalize
+        self._extractor = processor.feature_extractor
+        self.sample_rate = self._extractor.sampling_rate
         self.vocabulary = _vocabulary(processor.tokenizer, self.module.lm_head.out_features)
         self.details = {"architecture": type(model).__name__}
 
@@ -46,24 +46,18 @@ class Wav2Vec2Backend(CTCBackend):
 
     def fast_path(self, fidelity: Fidelity) -> FastForward:
         if is_covered(self.module):
-            return FastWav2Vec2(self.module, self._normalizes, fidelity)
-        return self._damped_emissions
+            return FastWav2Vec2(self.module, self._extractor.do_normalize, fidelity)
+        return super().fast_path(fidelity)
+
+    def framework_logits(self, audio: Audio) -> Tensor:
+        inputs = self._extractor(audio.samples, sampling_rate=self.sample_rate, return_tensors="pt")
+        with torch.no_grad(), evaluating(self.module):
+            return self.module(**inputs.to(self.device, self.module.dtype)).logits[0]
 
     def _logits(self, row: Tensor) -> Tensor:
-        if self._normalizes:
+        if self._extractor.do_normalize:
             row = standardize(row, torch.ones_like(row))
         return self.module(row.to(self.module.dtype)).logits
-
-    def _damped_emissions(self, waveforms: Tensor, lengths: Tensor, shaping: float) -> Emissions:
-        layers = getattr(getattr(self.module.base_model, "encoder", None), "layers", [])
-        gains = {
-            getattr(layer, name): gain**shaping
-            for i, layer in enumerate(layers)
-            for name, gain in branch_gains(i / len(layers)).items()
-            if hasattr(layer, name)
-        }
-        with damped(gains):
-            return self.emissions(waveforms, lengths)
 
 
 def _vocabulary(tokenizer: Any, width: int) -> Vocabulary:

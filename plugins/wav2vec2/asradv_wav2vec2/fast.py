@@ -8,23 +8,20 @@ from torch.nn import functional
 
 from asradv_core import Emissions, InputError
 from asradv_core.backend import Fidelity
-from asradv_core.kernels import Chain, Conv, Gelu, Layer, Linear, Precision, choose_precision
+from asradv_core.kernels import (
+    Chain,
+    Conv,
+    Gelu,
+    Layer,
+    Linear,
+    Precision,
+    choose_precision,
+    is_stock,
+)
+from asradv_core.smoothing import QUERY_KEY_GAIN, branch_gains, softness
 from asradv_core.tensors import length_mask, scale_gradient
 
-# Under full shaping. Damping the gradient into the residual branches favours the skip path, along
-# which the loss is far smoother. Each pair is for the lower and the upper half of the layers.
-_BRANCH_GAINS = {"attention": (0.94, 0.71), "feed_forward": (0.69, 0.32)}
-_QUERY_KEY_GAIN = 0.59
-_FIRST_SOFTNESS, _LATER_SOFTNESS = 0.63, 0.87
-
-_FLOAT16_TOLERANCE = 0.3
 _STOCK_CLASSES = ("Wav2Vec2ForCTC", "HubertForCTC")
-_STOCK_PACKAGES = ("torch.nn.modules.", "torch.nn.utils.", "transformers.")
-
-
-def branch_gains(depth: float) -> dict[str, float]:
-    """By submodule name, for the layer that lies `depth` (0 to 1) into the encoder."""
-    return {name: gains[depth >= 0.5] for name, gains in _BRANCH_GAINS.items()}
 
 
 def is_covered(model: Any) -> bool:
@@ -36,14 +33,8 @@ def is_covered(model: Any) -> bool:
         and config.hidden_act == config.feat_extract_activation == "gelu"
         and not getattr(config, "add_adapter", False)
         and not getattr(config, "conv_pos_batch_norm", False)
-        and all(map(_is_stock, model.modules()))
+        and is_stock(model, "transformers.")
     )
-
-
-def _is_stock(module: nn.Module) -> bool:
-    hooks = [*module._forward_hooks.values(), *module._forward_pre_hooks.values()]
-    parts = [type(module), module.forward, *hooks]
-    return all(getattr(part, "__module__", "").startswith(_STOCK_PACKAGES) for part in parts)
 
 
 def standardize(waveforms: Tensor, mask: Tensor) -> Tensor:
@@ -85,8 +76,7 @@ class FastWav2Vec2:
             for block in self._blocks:
                 x = block(x, visible, shaping)
             logits = self._head(self._norm(x) if self._pre_norm else x)
-        tolerance = _FLOAT16_TOLERANCE if self._precision.forward == torch.float16 else 0.0
-        return Emissions(logits, frames, tolerance)
+        return Emissions(logits, frames, self._precision.tolerance)
 
 
 class _FrontEnd:
@@ -104,7 +94,7 @@ class _FrontEnd:
                 self._steps += [Chain(run, precision)] if run else []
                 self._steps.append(layer.layer_norm)
                 run = []
-            run.append(Gelu(precision, _LATER_SOFTNESS if index else _FIRST_SOFTNESS))
+            run.append(Gelu(precision, softness(index)))
         self._steps.append(Chain(run, precision))
 
     def __call__(self, waveforms: Tensor, lengths: Tensor, shaping: float) -> tuple[Tensor, Tensor]:
@@ -166,7 +156,7 @@ class _Block:
     def _attend(self, x: Tensor, visible: Tensor | None, shaping: float) -> Tensor:
         heads = self._split(x).unflatten(2, (3, self._layer.attention.num_heads, -1))
         query, key, value = (part.transpose(1, 2) for part in heads.unbind(2))
-        query, key = (scale_gradient(part, _QUERY_KEY_GAIN**shaping) for part in (query, key))
+        query, key = (scale_gradient(part, QUERY_KEY_GAIN**shaping) for part in (query, key))
         mixed = functional.scaled_dot_product_attention(query, key, value, visible)
         return self._join(mixed.transpose(1, 2).flatten(2), shaping)
 

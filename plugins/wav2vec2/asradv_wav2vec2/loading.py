@@ -6,7 +6,7 @@ from typing import Any
 import torch
 
 from asradv_core import BackendError
-from asradv_core.hub import load_pretrained, quiet_transformers, revision_of
+from asradv_core.hub import load_pretrained, quiet_libraries, revision_of
 from asradv_wav2vec2.backend import Wav2Vec2Backend
 
 DEFAULT_MODEL = "facebook/wav2vec2-base-960h"
@@ -20,7 +20,7 @@ def load(
 
     source = source or DEFAULT_MODEL
     where: dict[str, Any] = {"revision": revision, "trust_remote_code": False}
-    with quiet_transformers():
+    with quiet_libraries():
         model, report = load_pretrained(
             transformers.AutoModelForCTC,
             source,

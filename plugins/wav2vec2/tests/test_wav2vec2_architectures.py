@@ -7,10 +7,20 @@ import torch
 import transformers
 from asradv_wav2vec2 import Wav2Vec2Backend
 from asradv_wav2vec2.fast import is_covered
+from helpers import BRIEF, assert_moves_toward
 from safetensors.torch import save_file
 
-from asradv_core import PGD, BackendError, InputError, MaxError, load_backend, transcribe
+from asradv_core import (
+    PGD,
+    BackendError,
+    CTCBackend,
+    InputError,
+    MaxError,
+    load_backend,
+    transcribe,
+)
 from asradv_core.tensors import pad
+from asradv_core.testing import check_backend
 
 VOCABULARY = {"|": 0, "a": 1, "b": 2, "<pad>": 3, "<unk>": 4}
 TINY = {
@@ -128,3 +138,25 @@ def test_bad_checkpoints_and_clips_get_one_line(tmp_path, rows):
         with pytest.raises(BackendError, match=cause) as error:
             load_backend(f"wav2vec2:{source}")
         assert "\n" not in str(error.value)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_it_conforms(tmp_path, kind):
+    outcomes = check_backend(Wav2Vec2Backend(*build(tmp_path, kind)))
+    assert [outcome for outcome in outcomes if outcome.status != "passed"] == []
+
+
+@pytest.mark.parametrize("attack", BRIEF.values(), ids=BRIEF)
+def test_each_attack_runs(tmp_path, rows, attack):
+    assert_moves_toward(attack, Wav2Vec2Backend(*build(tmp_path, "group norm")), rows[1], "ab ba")
+
+
+def test_hooks_smooth_the_gradient_as_the_fast_path_does(tmp_path, rows):
+    backend = Wav2Vec2Backend(*build(tmp_path, "layer norm"))
+    batch, lengths = pad(rows[:1])
+    batch.requires_grad_()
+    fast, hooked = (
+        torch.autograd.grad(path(batch, lengths, 1.0).logits.square().sum(), batch)[0]
+        for path in (backend.fast_path("exact"), CTCBackend.fast_path(backend, "exact"))
+    )
+    assert (fast - hooked).norm() < 1e-3 * fast.norm()

@@ -9,6 +9,7 @@ import torch
 import transformers
 
 from asradv_core import BIM, FGSM, load_audio, transcribe
+from asradv_core.testing import check_backend
 
 NAME = "facebook/wav2vec2-base-960h"
 
@@ -39,6 +40,10 @@ def test_the_main_job(cli, clips, tmp_path, plain_transcript):
     assert plain_transcript(tmp_path / record["audio"]).split() == ["THE", "GARDEN", "IS", "GREEN"]
     assert soundfile.info(tmp_path / record["audio"]).subtype == "PCM_16"
     assert record["peak_db"] < -30
+
+
+def test_it_conforms(wav2vec2):
+    assert [outcome for outcome in check_backend(wav2vec2) if outcome.status != "passed"] == []
 
 
 def test_transcripts_equal_transformers_own_on_50_clips(wav2vec2, librispeech, plain_transcript):

@@ -1,0 +1,7 @@
+"""asradv backend for NeMo CTC models."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach(
+    __name__, submod_attrs={"backend": ["NemoBackend"]}
+)

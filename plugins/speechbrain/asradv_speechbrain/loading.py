@@ -1,0 +1,48 @@
+"""From a folder or a hub name to a backend."""
+
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from asradv_core import BackendError
+from asradv_core.hub import quiet_libraries, require_folder_or_hub_name, revision_of
+from asradv_speechbrain.backend import HEAD_NAMES, SpeechBrainBackend
+
+
+def load(
+    source: str,
+    *,
+    device: torch.device,
+    trust_remote_code: bool = False,
+    hparams_file: str = "hyperparams.yaml",
+) -> SpeechBrainBackend:
+    if not source:
+        raise BackendError("name a model: speechbrain:FOLDER or speechbrain:HUB/NAME")
+    require_folder_or_hub_name(source)
+    if Path(source).is_dir() and not (Path(source) / hparams_file).is_file():
+        raise BackendError(f"{source} has no {hparams_file}; give an inference folder")
+    if trust_remote_code is not True:
+        raise BackendError(
+            f"loading {source} runs any code that its {hparams_file} names; if you have read it or "
+            f"trust its author, write speechbrain:{source},trust_remote_code=true"
+        )
+    with quiet_libraries():
+        import speechbrain
+        from speechbrain.inference import ASR, interfaces
+
+        def interface(modules: Any, hparams: dict[str, Any]) -> Any:
+            kind = ASR.EncoderASR if "decoding_function" in hparams else ASR.EncoderDecoderASR
+            return kind(modules, hparams, run_opts={"device": str(device)})
+
+        model = interfaces.pretrained_from_hparams(interface, source, hparams_file)
+        for name in HEAD_NAMES:
+            # A head that only the scorers use is not among the modules that SpeechBrain moves.
+            getattr(model.hparams, name, torch.nn.Identity()).to(device).requires_grad_(False)
+        backend = SpeechBrainBackend(model, name=f"speechbrain:{source}")
+    backend.details = {
+        **backend.details,
+        "revision": revision_of(source, file=hparams_file),
+        "versions": {"speechbrain": speechbrain.__version__},
+    }
+    return backend

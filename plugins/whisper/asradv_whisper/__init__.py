@@ -1,0 +1,7 @@
+"""Whisper as a transcribe-only victim for asradv."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach(
+    __name__, submod_attrs={"backend": ["WhisperTranscriber"]}
+)

@@ -1,0 +1,38 @@
+"""From a hub name or a folder to a transcriber."""
+
+import torch
+
+from asradv_core import BackendError
+from asradv_core.hub import load_pretrained, quiet_libraries, revision_of
+from asradv_whisper.backend import WhisperTranscriber
+
+DEFAULT_MODEL = "openai/whisper-base"
+
+
+def load(
+    source: str, *, device: torch.device, language: str = "en", revision: str | None = None
+) -> WhisperTranscriber:
+    import transformers
+    from transformers.models.whisper.tokenization_whisper import LANGUAGES
+
+    source = source or DEFAULT_MODEL
+    if language not in LANGUAGES:
+        raise BackendError(f"Whisper has no language {language!r}; give a code such as en or de")
+    with quiet_libraries():
+        config = load_pretrained(
+            transformers.AutoConfig, source, revision=revision, trust_remote_code=False
+        )
+        if config.model_type != "whisper":
+            raise BackendError(
+                f"{source} is a {config.model_type} model; give a Whisper checkpoint"
+            )
+        kind = transformers.WhisperForConditionalGeneration
+        model = load_pretrained(kind, source, revision=revision, dtype=torch.float32)
+        processor = load_pretrained(transformers.WhisperProcessor, source, revision=revision)
+    name = f"whisper:{source}" + (f",language={language}" if language != "en" else "")
+    transcriber = WhisperTranscriber(model.to(device), processor, language=language, name=name)
+    transcriber.details |= {
+        "revision": revision_of(source, revision),
+        "versions": {"transformers": transformers.__version__},
+    }
+    return transcriber
