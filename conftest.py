@@ -56,6 +56,19 @@ def speech_file(tmp_path, speech):
 
 
 @pytest.fixture
+def corpus(tmp_path):
+    """The manifest of six toy utterances by three speakers."""
+    folder = tmp_path / "corpus"
+    folder.mkdir()
+    texts = ["hello world", "good day to you", "my cat", "the red fox", "blue sky", "a cold river"]
+    for number, text in enumerate(texts):
+        (folder / f"{number}.wav").write_bytes(toy_speech(text, seed=number).to_wav())
+    rows = [f"{number}.wav,{text},s{number // 2}\n" for number, text in enumerate(texts)]
+    (folder / "list.csv").write_text("path,text,speaker\n" + "".join(rows))
+    return folder / "list.csv"
+
+
+@pytest.fixture
 def cli(capsys):
     """Run the command line in this process: (exit status, standard output, standard error)."""
 

@@ -3,6 +3,7 @@
 import io
 import os
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,11 @@ from asradv_core.settings import COUNT, NON_NEGATIVE, POSITIVE, UNIT, optional
 
 MAX_SECONDS = 120
 """Longest clip: attention's cost grows with the square of the length."""
+
+SUFFIXES = (
+    *(".wav", ".flac", ".mp3", ".m4a", ".aac", ".ogg", ".oga", ".opus"),
+    *(".sph", ".aif", ".aiff", ".au", ".caf", ".wma", ".webm"),
+)
 
 # Lossy decoders and resamplers overshoot full scale, but not by this much.
 _MAX_PEAK = 2.0
@@ -102,14 +108,36 @@ def as_clips(audio: Any, sample_rate: int) -> list[Audio]:
     ]
 
 
+def find_audio(folder: Path) -> list[Path]:
+    """The audio files at any depth, by their endings, in a fixed order, without hidden ones."""
+    found = []
+    for parent, folders, files in os.walk(folder, followlinks=True):
+        here = Path(parent)
+        # A link back up the tree would never end.
+        folders[:] = [
+            name
+            for name in folders
+            if not name.startswith(".")
+            and not here.resolve().is_relative_to((here / name).resolve())
+        ]
+        found += [
+            here / name for name in files if name[0] != "." and name.lower().endswith(SUFFIXES)
+        ]
+    return sorted(found)
+
+
 def load_audio(
     path: str | os.PathLike[str],
     sample_rate: int | None = None,
     *,
     offset: float = 0.0,
     duration: float | None = None,
+    channel: int | None = None,
 ) -> Audio:
-    """Decode a file, or `duration` seconds of it from `offset`, as mono at `sample_rate`."""
+    """Decode a file, or `duration` seconds of it from `offset`, at `sample_rate`.
+
+    Its channels are mixed down, unless `channel` picks one.
+    """
     import av
 
     optional(COUNT).enforce("sample_rate", sample_rate)
@@ -123,6 +151,10 @@ def load_audio(
         ):
             channels, rate = _decode(box, offset, duration)
         origin = Origin(os.fspath(path), rate, len(channels))
+        if channel is not None:
+            if not 0 <= channel < len(channels):
+                raise InputError(f"it has {len(channels)} channels, and none numbered {channel}")
+            channels = channels[channel : channel + 1]
         return Audio(channels.mean(axis=0), rate, origin).resampled(sample_rate or rate)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None

@@ -21,11 +21,12 @@ class Goal:
         """Word errors against the goal's text, given the model's transcript of the clean clip."""
         return word_errors(clean if self.text is None else self.text, heard).errors
 
-    def is_met(self, heard: str, clean: str) -> bool:
+    def is_met(self, heard: str, clean: str, passed: str | None = None) -> bool:
+        """`passed` is the transcript of the clean clip through the same channel, if any."""
         if self.targeted:
             return normalize(heard) == normalize(self.text or "")
         # An error that the model makes anyway is not the attack's doing.
-        return self.errors(heard, clean) > self.errors(clean, clean)
+        return self.errors(heard, clean) > self.errors(clean if passed is None else passed, clean)
 
 
 def make_goals(count: int, target: Texts, label: Texts, targeted: bool | None) -> list[Goal]:

@@ -14,6 +14,9 @@ from torch.nn import functional
 
 from asradv_core.backend import Fidelity
 
+# Rearranging a weight for oneDNN changes no result, and repays its cost within this many calls.
+_PACK_AT = 8
+
 
 class Precision(NamedTuple):
     forward: torch.dtype
@@ -61,23 +64,33 @@ class Layer(Protocol):
 
 class Linear:
     def __init__(self, weight: Tensor, bias: Tensor | None, precision: Precision) -> None:
-        self._weight = weight.detach().to(precision.forward)
-        self._bias = None if bias is None else bias.detach().to(precision.forward)
+        forward = weight.detach().to(precision.forward)
         same = precision.forward == precision.backward
-        self._transposed = (self._weight if same else weight.detach().to(precision.backward)).T
+        self._forward = _Product(forward, None if bias is None else bias.detach().to(forward))
+        self._backward = _Product(
+            (forward if same else weight.detach().to(precision.backward)).T, None
+        )
 
     def forward(self, x: Tensor) -> tuple[Tensor, None]:
-        return _linear(x, self._weight, self._bias), None
+        return self._forward(x), None
 
     def backward(self, gradient: Tensor, saved: None, shaping: float) -> Tensor:
-        return _linear(gradient, self._transposed, None)
+        return self._backward(gradient)
 
 
-def _linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-    # torch's default, MKL, leaves AVX-512 unused on AMD processors. oneDNN uses it on all.
-    if x.is_cpu and torch.backends.cpu.get_cpu_capability() == "AVX512":
-        return torch.ops.mkldnn._linear_pointwise(x, weight, bias, "none", [], "")
-    return functional.linear(x, weight, bias)
+class _Product:
+    def __init__(self, weight: Tensor, bias: Tensor | None) -> None:
+        self._weight, self._bias, self._calls = weight, bias, 0
+        # torch's default, MKL, leaves AVX-512 unused on AMD processors. oneDNN uses it on all.
+        self._uses_onednn = weight.is_cpu and torch.backends.cpu.get_cpu_capability() == "AVX512"
+
+    def __call__(self, x: Tensor) -> Tensor:
+        if not self._uses_onednn:
+            return functional.linear(x, self._weight, self._bias)
+        self._calls += 1
+        if self._calls == _PACK_AT:
+            self._weight = torch.ops.mkldnn._reorder_linear_weight(self._weight.contiguous(), 128)
+        return torch.ops.mkldnn._linear_pointwise(x, self._weight, self._bias, "none", [], "")
 
 
 class Conv:

@@ -51,6 +51,14 @@ def cer(references: str | Sequence[str], heard: str | Sequence[str]) -> float:
     return total(character_errors(*pair) for pair in _pairs(references, heard)).rate
 
 
+def wilson_interval(successes: int, trials: int) -> tuple[float, float]:
+    """The 95% interval of a success rate."""
+    from scipy.stats import binomtest
+
+    low, high = binomtest(successes, trials).proportion_ci(method="wilson")
+    return float(low), float(high)
+
+
 def snr_db(clean: ArrayLike, adversarial: ArrayLike) -> float:
     """10 log10(|x|^2 / |delta|^2). Higher is quieter; infinite for no perturbation."""
     return -_relative_db(clean, adversarial, order=2)

@@ -1,5 +1,6 @@
 """What an attack returns."""
 
+import html
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -9,6 +10,8 @@ from typing import Any
 from asradv_core import metrics
 from asradv_core.example import Example
 from asradv_core.run_folder import RunFolder
+
+_SHOWN_IN_NOTEBOOKS = 5
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -44,10 +47,21 @@ class Result:
             f"Result({len(self)} clips, success_rate={self.success_rate:.2f}, wer={self.wer:.2f})"
         )
 
+    def _repr_html_(self) -> str:
+        # The audio is embedded, so a long result would swell the notebook.
+        shown = "".join(example._repr_html_() for example in self.examples[:_SHOWN_IN_NOTEBOOKS])
+        return (f"<p>{html.escape(repr(self))}</p>" if len(self) != 1 else "") + shown
+
     @property
     def success_rate(self) -> float:
         """Among the clips whose goal was not met already."""
         return sum(e.success for e in self) / max(sum(not e.already_met for e in self), 1)
+
+    @property
+    def channel_success_rate(self) -> float | None:
+        """The mean over clips of the rate on unseen draws; None without a channel."""
+        rates = [e.channel.rate for e in self if e.channel and not e.already_met]
+        return sum(rates) / len(rates) if rates else None
 
     @property
     def wer(self) -> float:

@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from importlib import metadata
 from pathlib import Path
@@ -16,13 +16,14 @@ from asradv_core.errors import RunError
 from asradv_core.example import Example
 
 FORMAT_VERSION = 1
-RESULTS = "results.jsonl"
+RESULTS, ERRORS = "results.jsonl", "errors.jsonl"
+SCORES, VICTIMS = "scores.jsonl", "victims.jsonl"
 
 _MANIFEST = "run.json"
 _LOCK = ".lock"
 _PARTIAL = ".partial"
 _NOT_COMPARED = ("versions", "format_version")
-_LIBRARIES = ("torch", "numpy", "av", "soxr")
+_LIBRARIES = ("torch", "numpy", "av", "soxr", "whisper-normalizer")
 
 Record = dict[str, Any]
 
@@ -62,10 +63,7 @@ class RunFolder:
                         raise RunError(f"{path}, line {number}, is not JSON; delete it") from None
 
     def audio(self, relative: str) -> Audio:
-        path = self.path / relative
-        if not path.resolve().is_relative_to(self.path.resolve()):
-            raise RunError(f"{relative!r} lies outside {self.path}; the run folder was altered")
-        return load_audio(path)
+        return load_audio(self._inside(relative))
 
     def example(self, record: Record) -> Example:
         clips = self.audio(record["audio"]), self.audio(record["clean_audio"])
@@ -122,20 +120,32 @@ class RunFolder:
         return record
 
     def write(self, relative: str, content: bytes) -> None:
-        path, partial = self.path / relative, self.path / _PARTIAL
+        path, partial = self._inside(relative), self.path / _PARTIAL
         with self._naming_failures():
             path.parent.mkdir(parents=True, exist_ok=True)
             with partial.open("wb") as file:
                 file.write(content)
             partial.replace(path)
 
+    def replace(self, name: str, records: Iterable[Record]) -> None:
+        self.write(name, _lines(records))
+
+    def remove(self, name: str) -> None:
+        with self._naming_failures():
+            (self.path / name).unlink(missing_ok=True)
+
     def append(self, name: str, records: Sequence[Record]) -> None:
-        lines = "".join(json.dumps(record, allow_nan=False) + "\n" for record in records)
         with self._naming_failures(), (self.path / name).open("a+b") as file:
             file.seek(max(file.tell() - 1, 0))
             if file.read(1) not in (b"", b"\n"):
                 self._mend_last_line(file)
-            file.write(lines.encode())
+            file.write(_lines(records))
+
+    def _inside(self, relative: str) -> Path:
+        path = self.path / relative
+        if not path.resolve().is_relative_to(self.path.resolve()):
+            raise RunError(f"{relative!r} lies outside {self.path}; the run folder was altered")
+        return path
 
     @staticmethod
     def _mend_last_line(file: Any) -> None:
@@ -151,7 +161,7 @@ class RunFolder:
 
     def _require_same(self, manifest: Record) -> None:
         stored = {k: v for k, v in self.manifest().items() if k not in _NOT_COMPARED}
-        if change := _first_difference(stored, manifest, ""):
+        if change := first_difference(stored, manifest, ""):
             raise RunError(
                 f"{self.path} holds a run with other settings ({change}); "
                 "repeat that run's command to resume it, or choose a new folder"
@@ -168,6 +178,10 @@ class RunFolder:
             ) from None
 
 
+def _lines(records: Iterable[Record]) -> bytes:
+    return "".join(json.dumps(record, allow_nan=False) + "\n" for record in records).encode()
+
+
 def slug(text: str) -> str:
     """Text as part of a file name that is harmless on every system and in a shell."""
     return re.sub(r"[^A-Za-z0-9_+-]+", "_", text)[:80].strip("_")
@@ -180,11 +194,11 @@ def _versions() -> dict[str, str]:
     return {name: distribution.version for name, distribution in found.items() if distribution}
 
 
-def _first_difference(old: Any, new: Any, where: str) -> str | None:
+def first_difference(old: Any, new: Any, where: str) -> str | None:
     if isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
         old, new = dict(enumerate(old)), dict(enumerate(new))
     if isinstance(old, dict) and isinstance(new, dict):
         keys = (key for key in old | new if key not in _NOT_COMPARED)
-        changes = (_first_difference(old.get(k), new.get(k), f"{where}.{k}") for k in keys)
+        changes = (first_difference(old.get(k), new.get(k), f"{where}.{k}") for k in keys)
         return next(filter(None, changes), None)
     return None if old == new else f"{where[1:]} was {old!r:.60}, now {new!r:.60}"

@@ -42,6 +42,11 @@ def whole(least: int) -> Rule:
     )
 
 
+def whole_between(low: int, high: int) -> Rule:
+    wording = f"a whole number from {low} to {high}"
+    return number(wording, lambda v: isinstance(v, numbers.Integral) and low <= v <= high)
+
+
 def between(low: float, high: float) -> Rule:
     return number(f"a number from {low:g} to {high:g}", lambda v: low <= v <= high)
 
@@ -65,9 +70,10 @@ AMPLITUDE = number(
 )
 
 
-def setting(default: T, summary: str, rule: Rule | None = None) -> T:
-    """A dataclass field with a line of help and a rule that `Settings` enforces."""
-    return dataclasses.field(default=default, metadata={"summary": summary, "rule": rule})
+def setting(default: T, summary: str, rule: Rule | None = None, **flag: Any) -> T:
+    """A dataclass field with its help, a rule that `Settings` enforces, and argparse extras."""
+    facts = {"summary": summary, "rule": rule, "flag": flag}
+    return dataclasses.field(default=default, metadata=facts)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -110,7 +116,9 @@ def parse_value(name: str, text: str, hint: Any) -> Any:
 def describe(value: object) -> Any:
     """Any setting as JSON, for the record of a run."""
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
-        fields = {f.name: describe(getattr(value, f.name)) for f in dataclasses.fields(value)}
+        fields = {
+            f.name: describe(getattr(value, f.name)) for f in dataclasses.fields(value) if f.repr
+        }
         return {"type": type(value).__name__, **fields}
     if isinstance(value, dict):
         return {str(key): describe(item) for key, item in value.items()}

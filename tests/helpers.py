@@ -1,5 +1,6 @@
 """Attacks with short schedules, and models with known answers."""
 
+import numpy as np
 import torch
 
 from asradv_core import (
@@ -9,6 +10,7 @@ from asradv_core import (
     CarliniWagner,
     CharacterVocabulary,
     Imperceptible,
+    LazyResponses,
     MaxError,
     MinDistortion,
     ModuleBackend,
@@ -113,3 +115,19 @@ def train_sentencepiece(path, size=40):
             minloglevel=2,
         )
     return sentencepiece.SentencePieceProcessor(str(path))
+
+
+class Echoes:
+    """Rooms with one faint echo each. It notes every response that is asked for."""
+
+    def __init__(self):
+        self.asked = []
+
+    def responses(self, count, sample_rate, seed, side):
+        def make(index):
+            self.asked.append((side, index))
+            response = np.zeros(64, np.float32)
+            response[0], response[1 + index % 31 + 31 * (side == "judge")] = 1, 0.3
+            return response
+
+        return LazyResponses(count, make)

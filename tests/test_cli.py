@@ -36,7 +36,8 @@ def test_attack_settings_are_flags(cli, speech_file, tmp_path, flags, expected):
     )
     assert status == 0
     assert "hello: success" in out
-    assert expected.items() <= json.loads((tmp_path / "run/run.json").read_text())["attack"].items()
+    (condition,) = json.loads((tmp_path / "run/run.json").read_text())["conditions"].values()
+    assert expected.items() <= condition["settings"].items()
 
 
 @pytest.mark.parametrize(

@@ -3,13 +3,16 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from functools import cached_property
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from asradv_core.backend import Backend, as_backends
+from asradv_core.channels.base import Channel, as_channel
+from asradv_core.channels.reverb import Reverb, as_rooms
 from asradv_core.errors import InputError
 from asradv_core.goals import Texts, make_goals
 from asradv_core.optim.monitor import Progress
@@ -33,6 +36,26 @@ class Attack(Settings, ABC):
     """A subclass declares its settings as fields and writes `perturb`."""
 
     bits: int | None = setting(16, "16 for 16-bit files; none for float audio", one_of(16, None))
+    rooms: Any = setting(None, "survive these rooms: shoebox, or recorded:FOLDER", metavar="SPEC")
+    channel: Any = setting(
+        None, "survive this, after any rooms: mp3:64, noise:30...", metavar="SPEC", action="append"
+    )
+    draws: int = setting(1, "of a random channel, in each step", COUNT)
+    test_draws: int = setting(100, "unseen draws on which the result is judged", whole(0))
+    room_count: ClassVar[int] = 5000
+    """Enough that a run seldom meets a room twice, which would flatter its own success rate."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        object.__setattr__(self, "rooms", None if self.rooms is None else as_rooms(self.rooms))
+        object.__setattr__(self, "channel", as_channel(self.channel))
+
+    @cached_property
+    def whole_channel(self) -> Channel | None:
+        """The rooms, and then the channel."""
+        return as_channel(
+            [None if self.rooms is None else Reverb(self.rooms, self.room_count), self.channel]
+        )
 
     @abstractmethod
     def perturb(self, problem: Problem) -> Tensor:
@@ -67,7 +90,7 @@ class Attack(Settings, ABC):
 
         SEED.enforce("seed", seed)
         optional(COUNT).enforce("batch_size", batch_size)
-        call = Call(self, as_backends(model), seed, progress)
+        call = Call(self, Models(as_backends(model)), seed, progress)
         return call.run(audio, target, label, targeted, batch_size)
 
     def on_batch(
@@ -96,12 +119,14 @@ class Attack(Settings, ABC):
         with torch.inference_mode(False), uncached:
             clean = waveforms.detach().float() * length_mask(lengths, waveforms.shape[1])
             problem = Problem(
-                Models(backends, backends[0].sample_rate),
+                Models(backends),
                 clean,
                 lengths.clone(),
                 make_goals(len(clean), target, label, targeted),
                 np.random.default_rng(seed).spawn(len(clean)),
                 bits=None,
+                channel=self.whole_channel,
+                draws=self.draws,
             )
             self.require_suitable(problem)
             return (waveforms.detach() + self.perturb(problem).detach()).to(waveforms.dtype)

@@ -2,6 +2,7 @@
 
 import time
 import zlib
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -13,15 +14,18 @@ import torch
 from torch import Tensor
 
 from asradv_core import masking, metrics
+from asradv_core.attacks.survival import survival
 from asradv_core.audio import Audio, as_clips
-from asradv_core.backend import Backend, Transcriber, transcribe
+from asradv_core.backend import Transcriber, transcribe
 from asradv_core.batching import is_out_of_memory, plan_batches
+from asradv_core.channels.base import Draw
 from asradv_core.errors import AsradvError, InputError
 from asradv_core.example import Example
 from asradv_core.goals import Goal, Texts, make_goals
 from asradv_core.optim import norms
 from asradv_core.optim.monitor import Monitor, Progress
 from asradv_core.optim.problem import Hearing, Models, Problem
+from asradv_core.plugins.registry import installed
 from asradv_core.result import Interrupted, Result
 from asradv_core.settings import describe
 from asradv_core.tensors import to_batch, unpad
@@ -49,17 +53,14 @@ class Call:
     def __init__(
         self,
         attack: "Attack",
-        backends: Sequence[Backend],
+        models: Models,
         seed: int,
         progress: Callable[[Progress], None] | None = None,
     ) -> None:
         self.attack, self.seed, self.progress = attack, seed, progress
-        self.models = Models(backends, backends[0].sample_rate)
-        self.device = backends[0].device
+        self.models, self.device = models, models.backends[0].device
 
-    def run(
-        self, audio: Any, target: Texts, label: Texts, targeted: bool | None, size: int | None
-    ) -> Result:
+    def cases(self, audio: Any, target: Texts, label: Texts, targeted: bool | None) -> list[Case]:
         clips = as_clips(audio, self.models.sample_rate)
         goals = make_goals(len(clips), target, label, targeted)
         names = [Path(c.origin.path).stem if c.origin and c.origin.path else "clip" for c in clips]
@@ -70,14 +71,20 @@ class Call:
             except InputError as error:
                 where = f"clip {len(cases)}: " if len(clips) > 1 else ""
                 raise InputError(f"{where}{error}") from None
+        return cases
 
+    def run(
+        self, audio: Any, target: Texts, label: Texts, targeted: bool | None, size: int | None
+    ) -> Result:
+        cases = self.cases(audio, target, label, targeted)
         done: dict[str, Example] = {}
 
         def result() -> Result:
-            return Result([done[case.id] for case in cases if case.id in done], self._manifest())
+            examples = [done[case.id] for case in cases if case.id in done]
+            return Result(examples, self._manifest(cases[0].goal.targeted))
 
         try:
-            for batch in plan_batches([clip.seconds for clip in clips], self.device, size):
+            for batch in plan_batches([case.clean.seconds for case in cases], self.device, size):
                 for example in self.examples([cases[i] for i in batch]):
                     done[example.id] = example
         except KeyboardInterrupt:
@@ -89,29 +96,47 @@ class Call:
         case = Case(name, clip.on_grid(self.attack.bits), goal, hearings)
         if not case.clean.samples.any():
             raise InputError("the clip is all zeros, so distortion is undefined; leave it out")
-        with self._autograd():
-            problem = self._problem([case])
+        with self.autograd():
+            problem = self.problem([case])
             self.attack.require_suitable(problem)
-            return replace(case, hearings=[rows[0] for rows in problem.hearings])
+            if problem.channel:
+                # A channel that cannot take this clip says so now.
+                for side in ("attack", "judge"):
+                    problem.channel.apply(
+                        problem.clean, problem.lengths, clip.sample_rate, [Draw(side, 0)]
+                    )
+            hearings = [rows[0] for rows in problem.hearings]
+            for index, hearing in enumerate(hearings):
+                problem.require_fit(index, [0], [hearing.frames], hearing.width)
+            return replace(case, hearings=hearings)
 
     def examples(self, cases: Sequence[Case]) -> Iterator[Example]:
         """Attack one batch. On Ctrl-C, yield the best so far, flagged, before raising it again."""
         start = time.perf_counter()
-        with self._autograd():
-            problem = self._problem(cases)
+        with self.autograd():
+            problem = self.problem(cases)
         try:
-            with self._autograd():
+            with self.autograd():
                 delta = self.attack.perturb(problem)
         except KeyboardInterrupt:
             if problem.monitor.best is not None:
-                for example in self._judged(cases, problem, problem.monitor.best, start):
-                    yield replace(example, warnings=(*example.warnings, "interrupted"))
+                yield from map(
+                    _interrupted, self._judged(cases, problem, problem.monitor.best, start)
+                )
             raise
         except (RuntimeError, MemoryError) as error:
             if not is_out_of_memory(error):
                 raise
         else:
-            yield from self._judged(cases, problem, delta, start)
+            judged = deque(zip(self._judged(cases, problem, delta, start), cases, strict=True))
+            try:
+                while judged:
+                    example = self._with_survival(judged[0][0], judged[0][1].goal)
+                    judged.popleft()
+                    yield example
+            except KeyboardInterrupt:
+                yield from (_interrupted(example) for example, _ in judged)
+                raise
             return
         # Outside the handler, whose traceback would keep the failed pass's tensors alive.
         if len(cases) == 1:
@@ -123,11 +148,11 @@ class Call:
         yield from self.examples(cases[len(cases) // 2 :])
 
     @contextmanager
-    def _autograd(self) -> Iterator[None]:
+    def autograd(self) -> Iterator[None]:
         with torch.inference_mode(False), torch.autocast(self.device.type, enabled=False):
             yield
 
-    def _problem(self, cases: Sequence[Case]) -> Problem:
+    def problem(self, cases: Sequence[Case]) -> Problem:
         return Problem(
             self.models,
             *to_batch([case.clean for case in cases], self.device),
@@ -136,12 +161,14 @@ class Call:
             self.attack.bits,
             Monitor(self.progress),
             list(zip(*(case.hearings for case in cases), strict=True)) or None,
+            self.attack.whole_channel,
+            self.attack.draws,
         )
 
     def _judged(
         self, cases: Sequence[Case], problem: Problem, delta: Tensor, start: float
     ) -> list[Example]:
-        with self._autograd():
+        with self.autograd():
             delta = problem.rounded(delta.detach().clamp(*problem.headroom))
             self._require_within_budget(problem, delta)
         rows = unpad((problem.clean + delta).cpu(), problem.lengths)
@@ -152,6 +179,13 @@ class Call:
             self._example(case, clips[row], [texts[row] for texts in heard], problem, row, seconds)
             for row, case in enumerate(cases)
         ]
+
+    def _with_survival(self, example: Example, goal: Goal) -> Example:
+        channel, draws = self.attack.whole_channel, self.attack.test_draws
+        if channel is None or not draws:
+            return example
+        found = survival(self.models.backends, example, goal, channel, draws, self.seed)
+        return replace(example, channel=found)
 
     def _require_within_budget(self, problem: Problem, delta: Tensor) -> None:
         budget = self.attack.budget(problem)
@@ -189,20 +223,39 @@ class Call:
             warnings=problem.monitor.warnings(row),
         )
 
-    def _manifest(self) -> dict[str, Any]:
+    def _manifest(self, targeted: bool) -> dict[str, Any]:
+        models = describe_models(self.models.backends)
         return {
             "kind": "attack",
-            "attack": describe(self.attack),
+            "conditions": {"": describe_condition(self.attack, list(models), targeted)},
             "bits": self.attack.bits,
             "seed": int(self.seed),
-            "models": describe_models(self.models.backends),
+            "models": models,
             "device": self.device.type,
+            "normalizer": "plain",
         }
+
+
+def _interrupted(example: Example) -> Example:
+    return replace(example, warnings=(*example.warnings, "interrupted"))
 
 
 def generator_for(clip: Audio, seed: int) -> np.random.Generator:
     """A stream that depends on the clip and the seed, never on the clip's place in a batch."""
     return np.random.default_rng([seed, zlib.crc32(clip.samples.tobytes())])
+
+
+def attack_name(attack: "Attack") -> str:
+    """The name that the command line knows its class by."""
+    name, entries = type(attack).__name__, installed().entries["attacks"].items()
+    return next((key for key, e in entries if e.provider.target.endswith(f":{name}")), name)
+
+
+def describe_condition(
+    attack: "Attack", source: list[str], targeted: bool, role: str = "attack"
+) -> dict[str, Any]:
+    facts = {"attack": attack_name(attack), "source": source, "targeted": targeted, "role": role}
+    return facts | {"settings": describe(attack)}
 
 
 def describe_models(models: Sequence[Transcriber]) -> dict[str, Any]:

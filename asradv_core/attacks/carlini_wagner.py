@@ -14,7 +14,8 @@ from asradv_core.optim.constraints import Ball
 from asradv_core.optim.keep import Quietest, norm_of
 from asradv_core.optim.loop import Stage, descend
 from asradv_core.optim.losses import CTCOrSilence, PathMargin
-from asradv_core.optim.objective import Objective, Probe
+from asradv_core.optim.objective import Objective
+from asradv_core.optim.probe import Probe
 from asradv_core.optim.problem import Problem
 from asradv_core.optim.schedules import ShrinkBound, is_due
 from asradv_core.optim.state import State

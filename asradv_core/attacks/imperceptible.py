@@ -8,15 +8,18 @@ from torch import Tensor
 
 from asradv_core.attacks.base import Attack, Budget
 from asradv_core.attacks.budgeted import require_representable
+from asradv_core.attacks.qin_stages import IR1, IR2, R1, R2, ROOMS_POLLED, Stage1, Stage2
+from asradv_core.errors import SettingError
 from asradv_core.masking import REFERENCE_MARGIN_DB
+from asradv_core.optim import norms
 from asradv_core.optim.audibility import Audibility, require_threshold
 from asradv_core.optim.constraints import Ball, unconstrained
-from asradv_core.optim.keep import Kept, Quietest, norm_of
+from asradv_core.optim.keep import Kept, Quietest, latest_success, norm_of
 from asradv_core.optim.loop import Stage, descend
 from asradv_core.optim.losses import held_ctc, signed_ctc
-from asradv_core.optim.objective import Objective
+from asradv_core.optim.objective import Objective, Quorum
 from asradv_core.optim.problem import Problem
-from asradv_core.optim.schedules import AdaptWeight, ShrinkBound
+from asradv_core.optim.schedules import ShrinkBound
 from asradv_core.optim.state import State
 from asradv_core.optim.steppers import AdamStep, NormalizedStep
 from asradv_core.settings import (
@@ -24,68 +27,58 @@ from asradv_core.settings import (
     COUNT,
     DECIBELS,
     FRACTION,
-    POSITIVE,
     UNIT,
-    Settings,
-    between,
     one_of,
-    optional,
     setting,
 )
-
-
-@dataclass(frozen=True, kw_only=True)
-class Stage1(Settings):
-    """Signed steps on the CTC loss, inside a bound that shrinks after each success."""
-
-    num_iter: int = setting(1000, "steps", COUNT)
-    learning_rate: float = setting(100 * UNIT, "step at the first bound", AMPLITUDE)
-
-
-@dataclass(frozen=True, kw_only=True)
-class Stage2(Settings):
-    """Adam on CTC + alpha * l_theta, with alpha following the attack's success."""
-
-    num_iter: int = setting(4000, "steps", COUNT)
-    learning_rate: float = setting(1 * UNIT, "Adam's step", AMPLITUDE)
-    decay_step: int | None = setting(3000, "from here on the step is a tenth", optional(COUNT))
-    alpha: float = setting(0.05, "first weight of l_theta", POSITIVE)
-    increase: float = setting(1.2, "factor on alpha after a success", between(1, 100))
-    increase_every: int = setting(20, "steps between increases", COUNT)
-    decrease: float = setting(0.8, "factor on alpha after a failure", FRACTION)
-    decrease_every: int = setting(50, "steps between decreases", COUNT)
-    alpha_floor: float = setting(5e-4, "lowest alpha", POSITIVE)
-
-    def step_size(self, step: int) -> float:
-        return self.learning_rate * (0.1 if self.decay_step and step >= self.decay_step else 1)
-
-    def schedule(self) -> AdaptWeight:
-        return AdaptWeight(
-            self.increase, self.increase_every, self.decrease, self.decrease_every, self.alpha_floor
-        )
 
 
 @dataclass(frozen=True, kw_only=True)
 class Imperceptible(Attack):
     """Hide the perturbation under the clip's masking threshold (Qin et al., 2019)."""
 
-    mode: Literal["imperceptible"] = setting("imperceptible", "", one_of("imperceptible"))
+    mode: Literal["imperceptible", "robust", "imperceptible_robust"] = setting(
+        "imperceptible",
+        "imperceptible, or with rooms: robust or imperceptible_robust",
+        one_of("imperceptible", "robust", "imperceptible_robust"),
+    )
     epsilon: float = setting(2000 * UNIT, "first bound on each sample", AMPLITUDE)
     decrease_factor_eps: float = setting(0.8, "factor on the bound after a success", FRACTION)
-    check_every: int = setting(10, "steps between chances to shrink the bound", COUNT)
+    check_every: int = setting(10, "steps between checks for success", COUNT)
     margin_db: float = setting(REFERENCE_MARGIN_DB, "how far under the threshold to aim", DECIBELS)
     stage1: Stage1 = Stage1()
     stage2: Stage2 = Stage2()
+    r1: R1 = R1()
+    r2: R2 = R2()
+    ir1: IR1 = IR1()
+    ir2: IR2 = IR2()
+    room_count = 1000
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.mode != "imperceptible" and self.rooms is None:
+            raise SettingError(
+                f"mode={self.mode!r} needs rooms; give rooms='shoebox' or a RoomSimulator"
+            )
 
     def require_suitable(self, problem: Problem) -> None:
         require_representable(
             problem, Budget(math.inf, State.start(problem, bound=self.epsilon).bound)
         )
-        require_threshold(problem)
+        if self.mode != "robust":
+            require_threshold(problem)
 
     def perturb(self, problem: Problem) -> Tensor:
-        kept = self._shrink_bound(problem, self.stage1)
-        return self._lower_l_theta(problem, self.stage2, kept).delta
+        if self.mode == "imperceptible":
+            kept = self._shrink_bound(problem, self.stage1)
+            return self._lower_l_theta(problem, self.stage2, kept).delta
+        kept = self._win_every_room(problem, self._shrink_bound(problem, self.r1))
+        if self.mode == "imperceptible_robust":
+            for settings in (self.ir1, self.ir2):
+                every = math.gcd(settings.increase_every, settings.decrease_every)
+                quorum = Quorum(settings.rooms_needed, ROOMS_POLLED, every)
+                kept = self._lower_l_theta(problem, settings, kept, quorum)
+        return kept.delta
 
     def _shrink_bound(self, problem: Problem, settings: Stage1) -> Kept:
         stage = Stage(
@@ -99,12 +92,27 @@ class Imperceptible(Attack):
         )
         return descend(stage, State.start(problem, bound=self.epsilon))
 
-    def _lower_l_theta(self, problem: Problem, settings: Stage2, kept: Kept) -> Kept:
+    def _win_every_room(self, problem: Problem, kept: Kept) -> Kept:
+        quorum = Quorum(self.r2.rooms_needed, ROOMS_POLLED, self.check_every)
+        stage = Stage(
+            name="R2",
+            objective=Objective(problem, quorum=quorum),
+            stepper=NormalizedStep(math.inf, self.r2.learning_rate),
+            constraint=Ball(math.inf),
+            keep=latest_success,
+            steps=self.r2.num_iter,
+        )
+        reached = norms.size(kept.delta, math.inf).where(kept.met, self.epsilon)
+        return descend(stage, State.start(problem, kept.delta, reached + self.r2.slack))
+
+    def _lower_l_theta(
+        self, problem: Problem, settings: Stage2, kept: Kept, quorum: Quorum | None = None
+    ) -> Kept:
         audibility = Audibility(problem, self.margin_db)
         loss = signed_ctc if problem.targeted else held_ctc
         stage = Stage(
             name=type(settings).__name__,
-            objective=Objective(problem, loss, penalty=audibility.penalty),
+            objective=Objective(problem, loss, penalty=audibility.penalty, quorum=quorum),
             stepper=AdamStep(lambda _state, _probe, step: settings.step_size(step)),
             constraint=unconstrained,
             schedules=[settings.schedule()],

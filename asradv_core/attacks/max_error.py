@@ -33,17 +33,18 @@ class MaxError(BudgetedAttack):
 
     def perturb(self, problem: Problem) -> Tensor:
         steps = self._steps(problem)
-        stepper = recipes.ball_stepper if problem.targeted else recipes.escape_stepper
+        toward = recipes.noisy_stepper if problem.is_random else recipes.ball_stepper
+        stepper = toward if problem.targeted else recipes.escape_stepper
         stage = Stage(
             objective=shaped_objective(problem, untargeted=most_errors),
             stepper=stepper(self.norm, steps),
             constraint=Ball(self.norm),
-            keep=by_word_errors,
+            # Among random draws the best iterate would only be the luckiest.
+            keep=None if problem.is_random else by_word_errors,
             steps=steps,
         )
         return descend(stage, State.start(problem, bound=self.radius(problem))).delta
 
     def _steps(self, problem: Problem) -> int:
-        if self.num_iter is None:
-            return _TARGETED_STEPS if problem.targeted else _UNTARGETED_STEPS
-        return steps_within(self.num_iter, problem)
+        default = _TARGETED_STEPS if problem.targeted else _UNTARGETED_STEPS
+        return steps_within(self.num_iter, problem, default)

@@ -1,7 +1,7 @@
 """Ours: the quietest perturbation that meets the goal, in few passes."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from torch import Tensor
@@ -15,7 +15,7 @@ from asradv_core.optim.loop import Stage, descend
 from asradv_core.optim.problem import Problem
 from asradv_core.optim.shaped import shaped_objective, steps_within
 from asradv_core.optim.state import State
-from asradv_core.settings import COUNT, one_of, setting
+from asradv_core.settings import COUNT, FRACTION, one_of, optional, setting
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,21 +25,29 @@ class MinDistortion(Attack):
     measure: Literal["peak", "snr", "masking"] = setting(
         "peak", "what to minimise: peak, snr or masking", one_of("peak", "snr", "masking")
     )
-    num_iter: int = setting(100, "most passes for one clip; more is quieter", COUNT)
+    num_iter: int | None = setting(
+        None,
+        "most passes for one clip (100 steps; random channel 300; rooms 1000)",
+        optional(COUNT),
+    )
+    success_rate: float = setting(0.98, "to aim for, on a random channel", FRACTION)
 
     def require_suitable(self, problem: Problem) -> None:
-        steps_within(self.num_iter, problem)
+        self._steps(problem)
         if self.measure == "masking":
             require_threshold(problem)
 
     def perturb(self, problem: Problem) -> Tensor:
-        steps = steps_within(self.num_iter, problem)
         build = self._under_threshold if self.measure == "masking" else self._in_ball
-        return descend(*build(problem, steps)).delta
+        return descend(*build(problem, self._steps(problem))).delta
+
+    def _steps(self, problem: Problem) -> int:
+        default = 1000 if self.rooms else 300 if problem.is_random else 100
+        return steps_within(self.num_iter, problem, default)
 
     def _in_ball(self, problem: Problem, steps: int) -> tuple[Stage, State]:
         norm = math.inf if self.measure == "peak" else 2
-        level = norms.size(problem.clean, norm)
+        level, first = norms.size(problem.clean, norm), recipes.FIRST_BOUND_DB[norm]
         stage = Stage(
             objective=shaped_objective(problem),
             stepper=recipes.ball_stepper(norm, steps),
@@ -48,17 +56,26 @@ class MinDistortion(Attack):
             keep=Quietest(norm_of(norm)),
             steps=steps,
         )
-        return stage, State.start(problem, bound=level * 10 ** (recipes.FIRST_BOUND_DB[norm] / 20))
+        if problem.is_random:
+            # The quietest success would only be the luckiest, so the last iterate is kept.
+            search = recipes.rate_search(steps, self.success_rate, level, norm)
+            stepper, first = recipes.noisy_stepper(norm, steps), recipes.FIRST_NOISY_BOUND_DB[norm]
+            stage = replace(stage, stepper=stepper, schedules=[search], keep=None)
+        return stage, State.start(problem, bound=level * 10 ** (first / 20))
 
     def _under_threshold(self, problem: Problem, steps: int) -> tuple[Stage, State]:
         envelope = masked.Envelope(problem)
         state = State.start(problem, bound=masked.FIRST_FLOOR)
+        ceiling = 10 * state.bound
         stage = Stage(
             objective=shaped_objective(problem),
             stepper=recipes.envelope_stepper(envelope, steps),
             constraint=envelope,
-            schedules=[recipes.envelope_search(steps, ceiling=10 * state.bound)],
+            schedules=[recipes.envelope_search(steps, ceiling)],
             keep=Quietest(envelope.audibility.l_theta),
             steps=steps,
         )
+        if problem.is_random:
+            search = recipes.rate_search(steps, self.success_rate, ceiling)
+            stage = replace(stage, schedules=[search], keep=None)
         return stage, state

@@ -13,17 +13,18 @@ from asradv_core.settings import Settings, one_of, parse_value
 _PREFIX = "setting."
 
 
-def declare(parser: argparse.ArgumentParser, untargeted_default: str = "max-error") -> None:
+def declare(parser: argparse.ArgumentParser, defaults: list[str], summary: str) -> None:
     parser.add_argument(
         "--attack",
         metavar="NAME",
         help="fgsm, bim, pgd, cw, imperceptible, min-distortion, max-error, universal or a "
-        f"plugin's (default: min-distortion with a target, {untargeted_default} without)",
+        f"plugin's (default: {summary})",
     )
     parser.add_argument(
         "--target", metavar="TEXT", help="what the model should hear; '' is silence"
     )
-    parser.set_defaults(default_attacks=("min-distortion", untargeted_default))
+    parser.add_argument("--untargeted", action="store_true", help="ignore the dataset's targets")
+    parser.set_defaults(default_attacks=defaults)
     parser.epilog = (
         "Each setting of an attack is a flag, such as --num-iter, --snr-db or --measure. "
         "`--attack NAME --help` lists them."
@@ -50,6 +51,8 @@ def declare_settings(parser: argparse.ArgumentParser, arguments: list[str]) -> N
         for path, field, hint in _leaves(installed().load("attacks", name))
     }
     for path, (field, hint) in flags.items():
+        if path == "snr_db" and "--snr-db" in parser.format_usage():
+            continue
         shown = "" if field.default is None else f" (default: {_shown(field.default)})"
         extra: dict[str, Any] = {"metavar": "X", **field.metadata.get("flag", {})}
         if hint is bool:
@@ -63,24 +66,32 @@ def declare_settings(parser: argparse.ArgumentParser, arguments: list[str]) -> N
         )
 
 
-def given_settings(options: argparse.Namespace) -> dict[str, Any]:
-    return {k.removeprefix(_PREFIX): v for k, v in vars(options).items() if k.startswith(_PREFIX)}
+def build(options: argparse.Namespace, defaults: list[Any]) -> list[Any]:
+    """The named attack, or else the defaults, each with those of the flags that it has."""
+    from asradv_core.attacks.call import attack_name
+
+    given = {k.removeprefix(_PREFIX): v for k, v in vars(options).items() if k.startswith(_PREFIX)}
+    kinds = [installed().load("attacks", options.attack)] if options.attack else map(type, defaults)
+    known = {path for kind in kinds for path, _, _ in _leaves(kind)}
+    if unknown := sorted(given.keys() - known):
+        name = attack_name(defaults[0])
+        raise SettingError(f"{name} has no {_flag(unknown[0])}; see `--attack {name} --help`")
+    if options.attack:
+        return [_configure(installed().load("attacks", options.attack), {}, given)]
+    return [_configure(type(default), _changed_fields(default), given) for default in defaults]
 
 
-def build(options: argparse.Namespace, *, targeted: bool) -> Any:
-    """The attack that the flags describe."""
-    name = options.attack or options.default_attacks[not targeted]
-    return configure(name, given_settings(options))
+def _changed_fields(attack: Any) -> dict[str, Any]:
+    plain = type(attack)()
+    names = (field.name for field in dataclasses.fields(attack))
+    return {n: getattr(attack, n) for n in names if getattr(attack, n) != getattr(plain, n)}
 
 
-def configure(name: str, given: dict[str, Any]) -> Any:
-    kind = installed().load("attacks", name)
+def _configure(kind: Any, named: dict[str, Any], given: dict[str, Any]) -> Any:
     hints = {path: hint for path, _, hint in _leaves(kind)}
-    named: dict[str, Any] = {}
     stages: dict[str, dict[str, Any]] = {}
-    for path, text in given.items():
-        if path not in hints:
-            raise SettingError(f"{name} has no {_flag(path)}; see `--attack {name} --help`")
+    for path in given.keys() & hints.keys():
+        text = given[path]
         value = parse_value(_flag(path), text, hints[path]) if isinstance(text, str) else text
         stage, _, setting = path.rpartition(".")
         (stages.setdefault(stage, {}) if stage else named)[setting] = value

@@ -1,16 +1,101 @@
-"""Flags that several commands share."""
+"""Flags that several commands share, and what they do with a finished study."""
 
 import argparse
+from collections.abc import Callable
+from typing import Any
 
+from asradv_core.cli.output import printable, progress_bars
 from asradv_core.plugins.specs import DEFAULT_MODEL
+from asradv_core.settings import parse_value
+
+MODEL_HELP = f"PLUGIN:SOURCE (default: {DEFAULT_MODEL})"
+_KEYWORDS = ("seed", "batch_size", "normalizer", "device", "defence", "workers", "scheduler")
 
 
 def declare_inputs(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("inputs", nargs="+", metavar="INPUT", help="audio files")
+    parser.add_argument(
+        "inputs", nargs="+", metavar="INPUT", help="audio files, folders or manifests"
+    )
+    parser.add_argument("--limit", type=int, metavar="N", help="take a seeded subset")
+    parser.add_argument("--seed", type=int, default=0, metavar="N")
 
 
 def declare_loading(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--device", help="cpu, cuda, cuda:1, mps... (default: the best one found)")
 
 
-MODEL_HELP = f"PLUGIN:SOURCE (default: {DEFAULT_MODEL})"
+def declare_work(parser: argparse.ArgumentParser) -> None:
+    declare_loading(parser)
+    parser.add_argument(
+        "--defence",
+        metavar="SPEC",
+        action="append",
+        help="a channel in front of each model: mp3:64...",
+    )
+    parser.add_argument(
+        "--batch-size", type=int, metavar="N", help="(default: by length and device)"
+    )
+    parser.add_argument(
+        "--workers", type=int, default=1, metavar="N", help="processes on this machine"
+    )
+    parser.add_argument("--scheduler", metavar="ADDRESS", help="of a Dask cluster")
+
+
+def declare_study(parser: argparse.ArgumentParser) -> None:
+    declare_inputs(parser)
+    parser.add_argument(
+        "--out", metavar="DIR", required=True, help="the run folder; give it again to resume"
+    )
+    parser.add_argument(
+        "--normalizer",
+        default="whisper-english",
+        metavar="NAME",
+        help="whisper-english, whisper-basic or plain",
+    )
+    declare_work(parser)
+
+
+def declare_budgets(parser: argparse.ArgumentParser, default: str) -> None:
+    parser.add_argument(
+        "--snr-db",
+        dest="budgets",
+        metavar="DB",
+        nargs="+",
+        action="extend",
+        help=f"budgets (default: {default})",
+    )
+
+
+def budgets(options: argparse.Namespace) -> dict[str, list[float]]:
+    texts = [text for given in options.budgets or [] for text in given.split(",")]
+    return {"snr_db": [parse_value("--snr-db", text, float) for text in texts]} if texts else {}
+
+
+def read_inputs(options: argparse.Namespace) -> tuple[Any, bool]:
+    """The dataset, and whether the run has targets."""
+    from asradv_core.study.data.dataset import load_dataset
+    from asradv_core.study.plan import is_targeted
+
+    data = load_dataset(options.inputs, limit=options.limit, seed=options.seed)
+    has_label = getattr(options, "label", None) is not None and options.target is None
+    return data, is_targeted(
+        data, options.target, False if options.untargeted or has_label else None
+    )
+
+
+def conduct(
+    options: argparse.Namespace, study: Callable[..., Any], *, prints_examples: bool = False
+) -> int:
+    keywords = {name: getattr(options, name) for name in _KEYWORDS if hasattr(options, name)}
+    with progress_bars(prints_examples) as bars:
+        done = study(**keywords, progress=bars.step, on_result=bars.result)
+    return conclude(
+        done, prints_table=not (prints_examples and bars.printed == done.tally.examples == 1)
+    )
+
+
+def conclude(study: Any, *, prints_table: bool = True) -> int:
+    lines = repr(study).split("\n") if prints_table else [f"Flag: {flag}" for flag in study.flags]
+    for line in [*lines, f"Report: {study.path / 'report.html'}"]:
+        print(printable(line))
+    return int(bool(study.failures))

@@ -5,11 +5,21 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
-from asradv_core.cli import attack, attack_flags, check, plugins, transcribe
+from asradv_core.cli import (
+    attack,
+    attack_flags,
+    check,
+    evaluate,
+    plugins,
+    report,
+    score,
+    transcribe,
+    transfer,
+)
 from asradv_core.cli.output import complain
 from asradv_core.errors import AsradvError, SettingError
 
-_COMMANDS = (transcribe, attack, plugins, check)
+_COMMANDS = (transcribe, attack, evaluate, transfer, score, report, plugins, check)
 _FAILED, _USAGE, _INTERRUPTED = 1, 2, 130
 
 

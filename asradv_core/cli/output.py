@@ -19,20 +19,33 @@ def complain(problem: object) -> None:
 
 
 def example_line(example: "Example") -> str:
-    verdict = "already met" if example.already_met else "success" if example.success else "failed"
+    passed = f"  through the channel: {example.channel}" if example.channel else ""
     return printable(
-        f'{example.id}: {verdict}: "{example.transcript}"  WER {example.wer:.0%}  '
+        f'{example.id}: {example.verdict}: "{example.transcript}"  WER {example.wer:.0%}  '
         f"SNR {example.snr_db:.1f} dB  peak {example.peak_db:.1f} dB  "
-        f"{example.passes} passes  {example.seconds:.1f} s"
+        f"{example.passes} passes  {example.seconds:.1f} s{passed}"
     )
 
 
 class Bars:
-    """A bar for the current attack, with its transcript and distortion."""
+    """A bar for the current attack, with its transcript and distortion, and one for the run."""
 
-    def __init__(self, display: Any) -> None:
-        self._display = display
+    def __init__(self, display: Any, prints_examples: bool) -> None:
+        self._display, self._prints_examples = display, prints_examples
         self._steps = display.add_task("starting", total=None, note="")
+        self._run = display.add_task("done", total=None, note="", visible=False)
+        self._complaints: set[str] = set()
+        self.printed = 0
+
+    def result(self, outcome: Any, done: int, total: int) -> None:
+        self._display.update(self._run, completed=done, total=total, visible=total > 1)
+        if error := getattr(outcome, "error", None):
+            if error not in self._complaints:
+                self._complaints.add(error)
+                complain(error)
+        elif outcome and self._prints_examples:
+            print(example_line(outcome), flush=True)
+            self.printed += 1
 
     def step(self, progress: "Progress") -> None:
         note = (
@@ -49,7 +62,7 @@ class Bars:
 
 
 @contextmanager
-def progress_bars() -> Iterator[Bars]:
+def progress_bars(prints_examples: bool) -> Iterator[Bars]:
     """Bars on standard error, where that is a terminal."""
     from rich import progress
     from rich.console import Console
@@ -68,4 +81,4 @@ def progress_bars() -> Iterator[Bars]:
         disable=not console.is_terminal,
         redirect_stdout=sys.stdout.isatty(),
     ) as display:
-        yield Bars(display)
+        yield Bars(display, prints_examples)

@@ -15,14 +15,17 @@ def declare(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
+    data = asradv.load_dataset(options.inputs, limit=options.limit, seed=options.seed)
     model = asradv.load_backend(options.model, device=options.device)
     failed = False
-    for path in options.inputs:
+    for utterance in data:
+        is_whole_file = utterance.duration is None and not utterance.offset
+        name = str(utterance.audio) if is_whole_file else utterance.id
         try:
-            (heard,) = asradv.transcribe(model, asradv.load_audio(path))
+            (heard,) = asradv.transcribe(model, utterance.load())
         except asradv.InputError as error:
-            complain(error)
+            complain(error if name in str(error) else f"{name}: {error}")
             failed = True
         else:
-            print(printable(path), printable(heard), sep="\t", flush=True)
+            print(printable(name), printable(heard), sep="\t", flush=True)
     return int(failed)

@@ -7,7 +7,8 @@ import torch
 from torch import Tensor
 
 from asradv_core.optim import norms
-from asradv_core.optim.objective import Measure, Probe
+from asradv_core.optim.objective import Measure
+from asradv_core.optim.probe import Probe
 from asradv_core.optim.problem import Problem
 from asradv_core.optim.state import State
 
@@ -60,6 +61,12 @@ class Kept:
 def lowest_loss(_: State, probe: Probe) -> Rank:
     """A success over a failure, then the best loss."""
     return ~probe.met, probe.loss
+
+
+def latest_success(state: State, probe: Probe) -> Rank:
+    """For a random channel, where one draw's loss ranks nothing."""
+    state.memory["age"] = state.memory.get("age", torch.zeros_like(state.bound)) - 1
+    return ~probe.met, state.memory["age"]
 
 
 def by_word_errors(_: State, probe: Probe) -> Rank:

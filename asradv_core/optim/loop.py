@@ -7,7 +7,8 @@ from asradv_core import metrics
 from asradv_core.optim.constraints import Constraint
 from asradv_core.optim.keep import KeepRule, Kept
 from asradv_core.optim.monitor import Progress
-from asradv_core.optim.objective import Objective, Probe
+from asradv_core.optim.objective import Objective
+from asradv_core.optim.probe import Probe
 from asradv_core.optim.schedules import Schedule
 from asradv_core.optim.state import State
 from asradv_core.optim.steppers import Stepper
@@ -44,11 +45,11 @@ def descend(stage: Stage, state: State, kept: Kept | None = None) -> Kept:
             if finished:
                 break
 
-        probe = stage.objective.probe(state, step / max(stage.steps, 1), differentiate=not finished)
+        probe = stage.objective.probe(state, step, stage.steps, differentiate=not finished)
         if stage.keep:
             kept = kept.offer(state, probe, stage.keep)
             problem.monitor.remember(kept.delta, ranked=True)
-        _report(stage, step, probe)
+        report(stage.name, step, stage.steps, probe)
         if finished:
             break
 
@@ -60,9 +61,9 @@ def descend(stage: Stage, state: State, kept: Kept | None = None) -> Kept:
     return kept
 
 
-def _report(stage: Stage, step: int, probe: Probe) -> None:
+def report(name: str, step: int, steps: int, probe: Probe) -> None:
     if callback := probe.problem.monitor.callback:
         clean = probe.problem.clean[probe.rows[0]].cpu().numpy()
         pair = clean, clean + probe.delta[0].cpu().numpy()
         levels = metrics.snr_db(*pair), metrics.db_distortion(*pair)
-        callback(Progress(stage.name, step, stage.steps, probe.readings[0][0][0], *levels))
+        callback(Progress(name, step, steps, probe.readings[0][0][0], *levels))

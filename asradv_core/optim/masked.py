@@ -8,7 +8,7 @@ from torch import Tensor
 from asradv_core import masking
 from asradv_core.optim import norms
 from asradv_core.optim.audibility import Audibility, centred_spectrum
-from asradv_core.optim.objective import Probe
+from asradv_core.optim.probe import Probe
 from asradv_core.optim.problem import Problem
 from asradv_core.optim.state import State
 from asradv_core.optim.steppers import Adam, StepSize, step_size

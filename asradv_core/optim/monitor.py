@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 
 from torch import Tensor
 
-# A loss counts as still moving if the last tenth of the steps made over a quarter of its progress.
+# A loss counts as still moving if the last tenth of the steps made nearly their share of its fall.
 _LAST_STEPS = 0.1
-_LATE_SHARE = 0.25
+_LATE_SHARE = 0.08
 _FEWEST_STEPS_TO_JUDGE = 10
 
 

@@ -17,6 +17,7 @@ from asradv_core.backend import (
     checked,
     naming_short_clips,
 )
+from asradv_core.channels.base import Channel, Draw
 from asradv_core.ctc import Emissions, Tokens
 from asradv_core.errors import BackendError, InputError
 from asradv_core.goals import Goal
@@ -28,8 +29,8 @@ from asradv_core.tensors import length_mask, pad, resample_batch, straight_throu
 class Models:
     """The attacked models, with their fast paths prepared once for all batches of a call."""
 
-    def __init__(self, backends: Sequence[Backend], sample_rate: int) -> None:
-        self.backends, self.sample_rate = tuple(backends), sample_rate
+    def __init__(self, backends: Sequence[Backend]) -> None:
+        self.backends, self.sample_rate = tuple(backends), backends[0].sample_rate
         self._fast: dict[tuple[int, Fidelity], FastForward] = {}
 
     def emissions(
@@ -61,6 +62,9 @@ class Hearing:
 
     ids: list[int]
     text: str
+    frames: int
+    width: int
+    """The number of logits in a frame."""
 
 
 @dataclass(eq=False)
@@ -75,6 +79,9 @@ class Problem:
     bits: int | None
     monitor: Monitor = field(default_factory=Monitor)
     _hearings: Sequence[Sequence[Hearing]] | None = None
+    channel: Channel | None = None
+    draws: int = 1
+    """Of a random channel, in each step."""
 
     @property
     def sample_rate(self) -> int:
@@ -85,8 +92,37 @@ class Problem:
         return self.goals[0].targeted
 
     @property
+    def is_random(self) -> bool:
+        """Whether the same audio may be heard differently from one pass to the next."""
+        return any(getattr(p, "is_random", False) for p in (self.channel, *self.models.backends))
+
+    @property
+    def draws_per_step(self) -> int:
+        return self.draws if self.is_random else 1
+
+    @property
     def passes_per_step(self) -> int:
-        return len(self.models.backends)
+        return len(self.models.backends) * self.draws_per_step
+
+    def draw(self, rows: Sequence[int]) -> list[Draw]:
+        """A fresh outcome of the channel for each row."""
+        streams = [self.generators[row] for row in rows] if self.channel else []
+        return [Draw("attack", int(stream.integers(2**62))) for stream in streams]
+
+    def emissions(
+        self,
+        index: int,
+        rows: Tensor,
+        delta: Tensor | float,
+        draws: Sequence[Draw],
+        fidelity: Fidelity,
+        shaping: float = 0.0,
+    ) -> Emissions:
+        """What one model makes of those rows, perturbed and passed through the channel."""
+        audio, lengths = self.clean[rows] + delta, self.lengths[rows]
+        if self.channel:
+            audio = self.channel.apply(audio, lengths, self.sample_rate, draws)
+        return self.models.emissions(index, audio, lengths, fidelity, shaping)
 
     @cached_property
     def mask(self) -> Tensor:
@@ -138,10 +174,12 @@ class Problem:
             for rows in self.spellings
         ]
 
-    def require_fit(self, index: int, rows: Sequence[int], emissions: Emissions) -> None:
+    def require_fit(
+        self, index: int, rows: Sequence[int], counts: Sequence[int], width: int
+    ) -> None:
         """Refuse a text that the model could not emit, for which CTC has no finite loss."""
-        name, width = self.models.backends[index].name, emissions.logits.shape[2]
-        for row, frames in zip(rows, emissions.lengths.tolist(), strict=True):
+        name = self.models.backends[index].name
+        for row, frames in zip(rows, counts, strict=True):
             needed, highest_id = self._demands[index][row]
             if needed > frames:
                 raise InputError(
@@ -159,9 +197,10 @@ class Problem:
         with torch.no_grad():
             emissions = self.models.emissions(index, self.clean, self.lengths)
         sequences = ctc.collapse(emissions.logits.argmax(-1), emissions.lengths, vocabulary.blank)
-        if all(goal.text is not None for goal in self.goals):
-            self.require_fit(index, range(len(self.goals)), emissions)
-        return [Hearing(ids, vocabulary.decode(ids)) for ids in sequences]
+        pairs = zip(sequences, emissions.lengths.tolist(), strict=True)
+        return [
+            Hearing(ids, vocabulary.decode(ids), n, emissions.logits.shape[2]) for ids, n in pairs
+        ]
 
     def _spell(self, index: int, row: int) -> list[int]:
         vocabulary, text = self.models.backends[index].vocabulary, self.goals[row].text

@@ -5,10 +5,11 @@ import math
 from torch import Tensor
 
 from asradv_core.optim.masked import Envelope, EnvelopeAdam
-from asradv_core.optim.search import BoundSearch, Momentum, Pace, ScaledAdam
+from asradv_core.optim.search import BoundSearch, Momentum, Pace, RateSearch, ScaledAdam
 from asradv_core.optim.steppers import Adam, Stepper
 
 FIRST_BOUND_DB = {math.inf: -30.5, 2: -18.0}
+FIRST_NOISY_BOUND_DB = {math.inf: -24.0, 2: -12.0}
 
 
 def ball_stepper(norm: float, steps: int) -> Stepper:
@@ -54,3 +55,21 @@ def envelope_search(steps: int, ceiling: Tensor) -> BoundSearch:
 
 def escape_stepper(norm: float, steps: int) -> Stepper:
     return Momentum(norm, Pace(steps, 0.9, 0.12), decay=0.5)
+
+
+def noisy_stepper(norm: float, steps: int) -> Stepper:
+    return ScaledAdam(
+        norm, Pace(steps, 0.6, 0.1, 0.3), Adam((0.85, 0.955), 0.01, 0.8), emphasis=0.3
+    )
+
+
+def rate_search(steps: int, aim: float, ceiling: Tensor, norm: float | None = None) -> RateSearch:
+    return RateSearch(
+        steps=steps,
+        aim=aim,
+        first_odds=-4.0,
+        arrival=0.85,
+        gain=15.0,
+        norm=norm,
+        ceiling=ceiling,
+    )

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import torch
 
 from asradv_core.optim import norms
-from asradv_core.optim.objective import Probe
+from asradv_core.optim.probe import Probe
 from asradv_core.optim.state import State
 
 Schedule = Callable[[State, Probe, int], None]

@@ -1,12 +1,13 @@
 """How our attacks pace themselves: step size and bound, both steered by the loss."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
 
 from asradv_core.optim import norms
-from asradv_core.optim.objective import Probe
+from asradv_core.optim.probe import Probe
 from asradv_core.optim.state import State
 from asradv_core.optim.steppers import Adam, StepSize, step_size
 
@@ -14,6 +15,9 @@ from asradv_core.optim.steppers import Adam, StepSize, step_size
 _REFERENCE_STEPS = 50
 _CHARACTERS_PER_SECOND = 10
 _MOST_LEAD_DB = 0.25
+_RATE_WINDOWS = 30
+_MOST_ODDS_AHEAD = 1.5
+_MOST_UNUSED = 1.05
 
 
 def glide(first: float | Tensor, last: float, fraction: float) -> float | Tensor:
@@ -54,12 +58,21 @@ class ScaledAdam:
     norm: float
     size: StepSize
     adam: Adam
+    emphasis: float = 0.0
+    """For a random channel: the power by which a draw with more than the usual loss counts more."""
 
     def __call__(self, state: State, probe: Probe, step: int) -> Tensor:
         lengths = probe.problem.lengths[state.rows, None]
-        direction = self.adam(state, norms.direction(probe.gradient, 2) * lengths.sqrt(), step)
+        gradient = norms.direction(probe.gradient, 2) * lengths.sqrt()
+        if self.emphasis and probe.problem.targeted:
+            loss = probe.loss.clamp(min=0.01)
+            usual = state.average("usual loss", loss, 0.95, step)
+            gradient = gradient * ((loss / usual) ** self.emphasis)[:, None]
+            probe = replace(probe, loss=usual)
         per_sample = state.bound[:, None] / lengths ** (1 / self.norm)
-        return step_size(self.size, state, probe, step) * per_sample * direction
+        return (
+            step_size(self.size, state, probe, step) * per_sample * self.adam(state, gradient, step)
+        )
 
 
 @dataclass(frozen=True)
@@ -120,3 +133,38 @@ class BoundSearch:
         if self.rescales:
             state.delta = state.delta * (wanted / state.bound.clamp(min=1e-12))[:, None]
         state.bound = wanted
+
+
+@dataclass(frozen=True, kw_only=True)
+class RateSearch:
+    """For a random channel: steer the bound so that the recent success rate rises to `aim`.
+
+    Rates are compared as log-odds, so that the bound can still fall when the aim is high.
+    """
+
+    steps: int
+    aim: float
+    first_odds: float
+    """The course starts at these log-odds, and reaches the aim after `arrival` of the steps."""
+    arrival: float
+    gain: float
+    """In dB over the whole run, for each unit of log-odds."""
+    norm: float | None
+    """Of the ball, if the bound is one's radius."""
+    ceiling: Tensor
+
+    def __call__(self, state: State, probe: Probe, step: int) -> None:
+        decay = 1 - min(_RATE_WINDOWS / self.steps, 0.5)
+        rate = state.average("success rate", probe.hits.float().mean(dim=0), decay, step)
+        last_odds = math.log(self.aim / (1 - self.aim))
+        share = min(step / (self.arrival * self.steps), 1)
+        course = self.first_odds + (last_odds - self.first_odds) * share
+        behind = course - rate.logit().clamp(self.first_odds, last_odds + _MOST_ODDS_AHEAD)
+        wanted = state.bound * 10 ** (self.gain / self.steps * behind / 20)
+        first = state.memory.setdefault("first bound", state.bound)
+        state.bound = wanted.minimum(self.ceiling[state.rows])
+        if self.norm:
+            # Larger steps would fill a growing ball with noise, and the bound would run away.
+            used = norms.size(state.delta, self.norm) * _MOST_UNUSED
+            state.bound = state.bound.minimum(used.maximum(first))
+            state.step_scale = (first / state.bound).clamp(max=1)

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from asradv_core import ctc
+from asradv_core.backend import Fidelity
 from asradv_core.ctc import Emissions, Tokens
 from asradv_core.errors import SettingError
 from asradv_core.optim.losses import Loss, Output, signed_ctc
@@ -24,12 +25,16 @@ _ESCAPE_WEIGHT = 0.3
 def shaped_objective(problem: Problem, untargeted: Loss | None = None) -> Objective:
     loss = _TowardTarget(problem) if problem.targeted else untargeted or escape
     # A smoothed gradient finds the way, and a truer one settles the last few frames.
-    shaping = (1.0, 0.35) if problem.targeted else (0.8, 0.8)
-    return Objective(problem, loss, fidelity="logits", shaping=shaping, balanced=True)
+    shaping = (1.0, 0.18 if problem.is_random else 0.35) if problem.targeted else (0.8, 0.8)
+    # A random channel changes the logits more than a lower precision does.
+    fidelity: Fidelity = "rough" if problem.is_random else "logits"
+    return Objective(problem, loss, fidelity=fidelity, shaping=shaping, balanced=True)
 
 
-def steps_within(num_iter: int, problem: Problem) -> int:
-    """How many steps fit into a cap on one clip's passes."""
+def steps_within(num_iter: int | None, problem: Problem, default: int) -> int:
+    """How many steps fit into a cap on one clip's passes; with no cap, `default`."""
+    if num_iter is None:
+        return default
     if num_iter < problem.passes_per_step:
         raise SettingError(
             f"one step takes {problem.passes_per_step} passes here, more than num_iter={num_iter}; "

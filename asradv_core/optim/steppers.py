@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from torch import Tensor
 
 from asradv_core.optim import norms
-from asradv_core.optim.objective import Probe
+from asradv_core.optim.probe import Probe
 from asradv_core.optim.state import State
 
 Stepper = Callable[[State, Probe, int], Tensor]

@@ -15,8 +15,9 @@ from asradv_nemo.fast import is_covered
 from helpers import BRIEF, assert_moves_toward
 from nemo.collections.asr.models import ASRModel
 from omegaconf import OmegaConf
+from speechbrain_folder import assemble
 
-from asradv_core import BackendError, MinDistortion, load_audio, load_backend, transcribe
+from asradv_core import BackendError, MinDistortion, Study, load_audio, load_backend, transcribe
 from asradv_core.testing import check_backend
 
 
@@ -81,6 +82,23 @@ def test_one_example_fools_wav2vec2_and_quartznet(wav2vec2, trained, checkpoint,
     (saved,) = (result.save(tmp_path) / "audio").iterdir()
     assert transcribe(wav2vec2, load_audio(saved)) == ["GO HOME"]
     assert nemos_transcript(checkpoint, saved) == "go home"
+
+
+def test_one_study_runs_across_the_three_frameworks(cli, checkpoint, clips, tmp_path):
+    specs = [
+        "wav2vec2:facebook/wav2vec2-base-960h",
+        f"nemo:{checkpoint}",
+        f"speechbrain:{assemble(tmp_path / 'speechbrain')},trust_remote_code=true",
+    ]
+    (tmp_path / "clip.wav").write_bytes(load_audio(clips / "kettle.flac", duration=0.8).to_wav())
+    flags = "--snr-db", 10, "--num-iter", 4, "--out", tmp_path / "run"
+    assert (
+        cli("transfer", tmp_path / "clip.wav", "--source", *specs, "--victim", *specs, *flags)[0]
+        == 0
+    )
+    cells = Study(tmp_path / "run").cells
+    assert len(cells) == 9
+    assert all(cell.wer.value > 0 for cell in cells if cell.source == cell.model)
 
 
 @pytest.mark.parametrize("attack", BRIEF.values(), ids=BRIEF)

@@ -1,0 +1,65 @@
+"""Judging an example through a channel, on draws that no attack sees."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+
+from asradv_core.audio import Audio
+from asradv_core.backend import Transcriber, transcribe
+from asradv_core.batching import plan_batches
+from asradv_core.channels.base import Channel, Draw, as_channel
+from asradv_core.errors import SettingError
+from asradv_core.example import Example, Survival
+from asradv_core.goals import Goal
+from asradv_core.metrics import total, word_errors
+from asradv_core.settings import COUNT, whole
+from asradv_core.tensors import to_batch
+
+
+def through_channel(
+    model: Transcriber, example: Example, channel: Any, *, draws: int = 100, seed: int = 0
+) -> Survival:
+    """How often an example still meets its goal behind a channel, which may be a new one."""
+    COUNT.enforce("draws", draws)
+    whole(0).enforce("seed", seed)
+    if (whole_channel := as_channel(channel)) is None:
+        raise SettingError("the channel is empty; give one such as 'reverb:shoebox'")
+    targeted = example.target is not None
+    goal = Goal(targeted, example.target if targeted else example.reference)
+    return survival([model], example, goal, whole_channel, draws, seed)
+
+
+def survival(
+    models: Sequence[Transcriber],
+    example: Example,
+    goal: Goal,
+    channel: Channel,
+    most: int,
+    seed: int,
+) -> Survival:
+    count = int(min(most, channel.outcomes(example.audio.sample_rate)))
+    dry = [transcribe(model, example.clean)[0] for model in models]
+    device = getattr(models[0], "device", "cpu")
+    successes, heard = 0, []
+    for numbers in plan_batches([example.audio.seconds] * count, device):
+        draws = [Draw("judge", seed, number) for number in numbers]
+        texts = _heard(models, example.audio, channel, draws)
+        anyway = texts if goal.targeted else _heard(models, example.clean, channel, draws)
+        successes += sum(
+            all(map(goal.is_met, t, dry, a)) for t, a in zip(texts, anyway, strict=True)
+        )
+        heard += [by_model[0] for by_model in texts]
+    truth = dry[0] if example.reference is None else example.reference
+    return Survival(successes, count, total(word_errors(truth, t) for t in heard).rate, heard[0])
+
+
+def _heard(
+    models: Sequence[Transcriber], clip: Audio, channel: Channel, draws: Sequence[Draw]
+) -> list[tuple[str, ...]]:
+    """[draw][model]"""
+    with torch.no_grad():
+        batch = to_batch([clip] * len(draws), torch.device("cpu"))
+        passed = channel.apply(*batch, clip.sample_rate, draws).clamp(-1, 1)
+    clips = [Audio(row.numpy(), clip.sample_rate) for row in passed]
+    return list(zip(*(transcribe(model, clips) for model in models), strict=True))

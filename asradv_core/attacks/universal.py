@@ -1,0 +1,154 @@
+"""Ours: one perturbation, fitted on some clips and judged on others."""
+
+import io
+import json
+import math
+import os
+import zipfile
+import zlib
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from asradv_core.attacks.base import SEED
+from asradv_core.attacks.budgeted import BudgetedAttack
+from asradv_core.attacks.call import Call, Case, describe_models
+from asradv_core.audio import MAX_SECONDS, Audio
+from asradv_core.backend import Backend, as_backends
+from asradv_core.errors import InputError, RunError, SettingError
+from asradv_core.goals import Texts
+from asradv_core.optim import shared
+from asradv_core.optim.monitor import Progress
+from asradv_core.optim.problem import Models, Problem
+from asradv_core.settings import COUNT, between, one_of, optional, setting
+
+FORMAT_VERSION = 1
+_UNTARGETED_SECONDS = 1.0
+
+
+@dataclass(frozen=True, eq=False)
+class Perturbation:
+    """One period of a universal perturbation, at a peak of 1, and what it was fitted on."""
+
+    audio: Audio = field(repr=False)
+    facts: dict[str, Any]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Universal(BudgetedAttack):
+    """`fit` gives the attack that adds the perturbation, repeated and scaled to the budget."""
+
+    norm: float = setting(2, "inf or 2", one_of(math.inf, 2))
+    num_iter: int = setting(20, "most passes for each clip that it is fitted on", COUNT)
+    seconds: float | None = setting(
+        None, "its period (1; for a phrase, the longest clip)", optional(between(0.01, MAX_SECONDS))
+    )
+    perturbation: Any = setting(None, "a saved one, to apply with no fitting", metavar="FILE")
+
+    def __post_init__(self) -> None:
+        if self.epsilon is None and self.snr_db is None:
+            object.__setattr__(self, "snr_db", 20.0)
+        super().__post_init__()
+        if not isinstance(self.perturbation, Perturbation | None):
+            object.__setattr__(self, "perturbation", _read(self.perturbation))
+
+    def fit(
+        self,
+        model: Backend | Sequence[Backend],
+        audio: Any,
+        *,
+        target: str | None = None,
+        label: Texts = None,
+        seed: int = 0,
+        progress: Callable[[Progress], None] | None = None,
+    ) -> "Universal":
+        """Fit on these clips. Call the result on others, ideally of other speakers."""
+        SEED.enforce("seed", seed)
+        call = self.fitting_call(Models(as_backends(model)), seed, progress)
+        return self.fit_cases(call, call.cases(audio, target, label, None))
+
+    def fitting_call(self, models: Models, seed: int, progress: Any) -> Call:
+        flat = Perturbation(Audio(np.ones(1, np.float32), models.sample_rate), {})
+        return Call(replace(self, perturbation=flat), models, seed, progress)
+
+    def fit_cases(self, call: Call, cases: Sequence[Case]) -> "Universal":
+        rate, goal = call.models.sample_rate, cases[0].goal
+        longest = max(case.clean.seconds for case in cases)
+        seconds = self.seconds or (longest if goal.targeted and goal.text else _UNTARGETED_SECONDS)
+        with call.autograd():
+            period = shared.fit(
+                lambda chosen: call.problem([cases[i] for i in chosen]),
+                count=len(cases),
+                samples=round(seconds * rate),
+                norm=self.norm,
+                radius=self.radius,
+                num_iter=self.num_iter,
+                seed=call.seed,
+            )
+        samples = (period / period.abs().max().clamp(min=1e-12)).numpy(force=True)
+        facts = {
+            "crc32": zlib.crc32(samples.tobytes()),
+            "clips": len(cases),
+            "target": goal.text if goal.targeted else None,
+            "models": describe_models(call.models.backends),
+            "settings": {name: getattr(self, name) for name in ("epsilon", "snr_db", "num_iter")}
+            | {"norm": "inf" if self.norm == math.inf else 2},
+        }
+        return replace(self, perturbation=Perturbation(Audio(samples, rate), facts))
+
+    def require_suitable(self, problem: Problem) -> None:
+        self._fitted()
+        super().require_suitable(problem)
+
+    def perturb(self, problem: Problem) -> Tensor:
+        period = torch.from_numpy(self._fitted().audio.resampled(problem.sample_rate).samples)
+        period = period.to(problem.clean.device)
+        return shared.spread(period, problem, self.norm, self.radius(problem))
+
+    def to_bytes(self) -> bytes:
+        fitted, file = self._fitted(), io.BytesIO()
+        header = {"format_version": FORMAT_VERSION, "sample_rate": fitted.audio.sample_rate}
+        np.savez(file, samples=fitted.audio.samples, facts=json.dumps(header | fitted.facts))
+        return file.getvalue()
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write a new .npz file. An existing one is never replaced."""
+        content = self.to_bytes()
+        try:
+            with open(path, "xb") as file:
+                file.write(content)
+        except OSError as error:
+            if not isinstance(error, FileExistsError) and os.path.isfile(path):
+                Path(path).unlink()
+            raise RunError(f"cannot write {path} ({error.strerror}); choose another name") from None
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> "Universal":
+        """A saved perturbation, with the budget that it was fitted for."""
+        saved = _read(path)
+        return cls(**saved.facts["settings"], perturbation=saved)
+
+    def _fitted(self) -> Perturbation:
+        if self.perturbation is None:
+            raise SettingError(
+                "this Universal has not been fitted; call .fit(model, other_clips) first, or give "
+                "the perturbation that `asradv attack --attack universal` saved"
+            )
+        return self.perturbation  # type: ignore[no-any-return]
+
+
+def _read(path: Any) -> Perturbation:
+    try:
+        with np.load(os.fspath(path), allow_pickle=False) as file:
+            facts, samples = json.loads(str(file["facts"])), file["samples"]
+        version, rate = facts.pop("format_version"), facts.pop("sample_rate")
+    except (OSError, EOFError, ValueError, KeyError, TypeError, zipfile.BadZipFile):
+        raise InputError(f"{path} is not a saved universal perturbation; check the path") from None
+    if version > FORMAT_VERSION:
+        raise InputError(f"{path} has format version {version}; upgrade asradv to open it")
+    return Perturbation(Audio(samples, rate), facts)

@@ -1,0 +1,1 @@
+"""A run as a page, as tables and as a methods paragraph."""

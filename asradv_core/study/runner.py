@@ -1,0 +1,126 @@
+"""Attacking a dataset into a run folder, so that the same call resumes where another stopped."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from asradv_core.batching import plan_batches
+from asradv_core.errors import InputError, RunError
+from asradv_core.example import Example
+from asradv_core.run_folder import ERRORS, RESULTS, RunFolder
+from asradv_core.study.bench import Item
+from asradv_core.study.data.utterance import Utterance
+from asradv_core.study.plan import Condition, Failure, Options
+from asradv_core.study.workers import Executor, Task
+
+# Utterances that are loaded together and sorted into batches.
+_CPU_WINDOW, _ACCELERATOR_WINDOW = 16, 512
+
+
+def load_item(utterance: Utterance) -> Item | Failure:
+    try:
+        return Item(utterance.id, utterance.load(), utterance.text, utterance.target)
+    except ValueError as error:
+        return Failure(utterance.id, "", str(error))
+
+
+def require_some_work(execute: Executor, utterances: Sequence[Utterance], conditions: int) -> None:
+    """Refuse a run in which nothing could be attacked, before it leaves a folder behind."""
+    first = None
+    for item in map(load_item, utterances):
+        if isinstance(item, Item):
+            failures = list(execute(("refusal", number, item) for number in range(conditions)))
+            if len(failures) < conditions:
+                return
+            item = failures[0]
+        first = first or item.error
+    others = f" (the other {len(utterances) - 1} failed too)" if len(utterances) > 1 else ""
+    raise InputError(f"{first}{others}")
+
+
+class Runner:
+    """Batches depend only on the dataset and the settings.
+
+    One that is partly done is made again whole, so a resumed run has an unbroken one's audio.
+    """
+
+    def __init__(
+        self,
+        folder: RunFolder,
+        utterances: Sequence[Utterance],
+        conditions: Sequence[Condition],
+        options: Options,
+    ) -> None:
+        self._folder, self._utterances = folder, utterances
+        self._conditions, self._options = conditions, options
+        self._places = {utterance.id: index for index, utterance in enumerate(utterances)}
+        self._done = {condition.name: bytearray(len(utterances)) for condition in conditions}
+        self._count = 0
+
+    def run(self, execute: Executor, device: str, *, keeps_interrupted: bool) -> None:
+        self._take_stock()
+        bits = self._conditions[0].attack.bits
+        for outcome in execute(self._tasks(device)):
+            index = self._places[outcome.id]
+            if self._done[outcome.condition][index]:
+                continue
+            if isinstance(outcome, Failure):
+                self._fail(outcome, 1)
+            elif keeps_interrupted or "interrupted" not in outcome.warnings:
+                utterance = self._utterances[index]
+                extra = {"speaker": utterance.speaker, "input_digest": utterance.digest()}
+                self._folder.add(index, replace(outcome, extra=extra), bits)
+                self._announce(outcome, 1)
+
+    def _take_stock(self) -> None:
+        """What is done. What failed or was interrupted is tried again."""
+        interrupted, checked = False, bytearray(len(self._utterances))
+        for record in self._folder.records():
+            utterance = self._utterances[index := record["index"]]
+            if not checked[index] and utterance.digest() not in (
+                record["extra"]["input_digest"],
+                None,
+            ):
+                raise RunError(
+                    f"the audio of {utterance.id} has changed since {self._folder.path} was begun; "
+                    "choose a new folder"
+                )
+            checked[index] = True
+            if "interrupted" in record["warnings"]:
+                interrupted = True
+            else:
+                self._done[record["condition"]][index] = True
+                self._count += 1
+        if interrupted:
+            whole = (r for r in self._folder.records() if "interrupted" not in r["warnings"])
+            self._folder.replace(RESULTS, whole)
+        self._folder.remove(ERRORS)
+
+    def _tasks(self, device: str) -> Iterator[Task]:
+        size = self._options.batch_size
+        window = _CPU_WINDOW if device == "cpu" else _ACCELERATOR_WINDOW
+        window = window if size is None else max(window // size, 1) * size
+        for start in range(0, len(self._utterances), window):
+            if all(all(done[start : start + window]) for done in self._done.values()):
+                continue
+            items = list(self._loaded(self._utterances[start : start + window]))
+            for batch in plan_batches([item.clip.seconds for item in items], device, size):
+                places = [self._places[items[i].id] for i in batch]
+                for number, condition in enumerate(self._conditions):
+                    if not all(self._done[condition.name][place] for place in places):
+                        yield "attack", number, [items[i] for i in batch]
+
+    def _loaded(self, utterances: Sequence[Utterance]) -> Iterator[Item]:
+        for item in map(load_item, utterances):
+            if isinstance(item, Item):
+                yield item
+            elif missing := sum(not done[self._places[item.id]] for done in self._done.values()):
+                self._fail(item, missing)
+
+    def _fail(self, failure: Failure, count: int) -> None:
+        self._folder.append(ERRORS, [failure._asdict()])
+        self._announce(failure, count)
+
+    def _announce(self, outcome: Example | Failure, count: int) -> None:
+        self._count += count
+        if self._options.on_result:
+            self._options.on_result(outcome, self._count, len(self._done) * len(self._utterances))

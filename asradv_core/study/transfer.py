@@ -1,0 +1,63 @@
+"""Do examples made on one model fool another?"""
+
+from collections.abc import Sequence
+from typing import Any
+
+from asradv_core.attacks.base import Attack
+from asradv_core.attacks.max_error import MaxError
+from asradv_core.channels.effects import Noise, Shift
+from asradv_core.errors import SettingError
+from asradv_core.study.conduct import Folder, Roster, conduct, read_data
+from asradv_core.study.plan import (
+    Condition,
+    Options,
+    as_attacks,
+    as_budgets,
+    at_budgets,
+    is_targeted,
+    named,
+)
+from asradv_core.study.summary import Study
+
+BUDGETS = (30, 20)
+
+
+def default_attack(targeted: bool) -> MaxError:
+    """Momentum, a new draw of the input at each step, and no stop at the first success."""
+    return MaxError(channel=[Shift(10), Noise(20)], test_draws=0, num_iter=200 if targeted else 40)
+
+
+def transfer(
+    sources: Any,
+    victims: Any,
+    data: Any,
+    out: Folder,
+    *,
+    attacks: Attack | Sequence[Attack] | None = None,
+    snr_db: float | Sequence[float] | None = None,
+    target: str | None = None,
+    targeted: bool | None = None,
+    **keywords: Any,
+) -> Study:
+    """Make each source's examples once, and have every victim transcribe them.
+
+    A list inside `sources` is an ensemble. Given `attacks` keep their own budgets, unless `snr_db`
+    names others. The same call with more victims adds them to the run.
+    """
+    options, roster = Options(**keywords), Roster()
+    listed = list(sources) if isinstance(sources, list | tuple) else [sources]
+    if not listed:
+        raise SettingError("the list of sources is empty; give at least one")
+    ensembles = list(dict.fromkeys(map(roster.places, listed)))
+    utterances = read_data(data, options, target)
+    targeted = is_targeted(utterances, target, targeted)
+    if attacks is None:
+        attacks, snr_db = default_attack(targeted), BUDGETS if snr_db is None else snr_db
+    conditions = [
+        Condition(variant, source, targeted)
+        for source in ensembles
+        for attack in as_attacks(attacks)
+        for variant in ([attack] if snr_db is None else at_budgets(attack, as_budgets(snr_db)))
+    ]
+    places = roster.places(victims)
+    return conduct("transfer", out, roster, utterances, named(conditions), options, places)
