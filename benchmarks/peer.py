@@ -5,9 +5,22 @@ import time
 import numpy as np
 import torch
 from asr_attacks import ASRAttacker, HuggingFaceCTCBackend
+from asr_attacks.psychoacoustic import compute_masking_threshold
 
 MODEL = "facebook/wav2vec2-base-960h"
 STEPS_PER_CHECK = 10
+
+
+def attacker(model: str = MODEL, **options: str) -> ASRAttacker:
+    return ASRAttacker(HuggingFaceCTCBackend(model, **options), verbose=False)
+
+
+def pgd(peer: ASRAttacker, clean: np.ndarray, steps: int) -> np.ndarray:
+    return peer.pgd(clean, epsilon=0.001, num_iter=steps)
+
+
+def masking_threshold(clean: np.ndarray) -> object:
+    return compute_masking_threshold(clean)
 
 
 def peak_db(clean: np.ndarray, adversarial: np.ndarray) -> float:

@@ -15,6 +15,14 @@ from asradv_core.metrics import word_errors
 Job = Callable[[Path], dict[str, Any]]
 
 
+class LongStepPGD(asradv.PGD):
+    """Steps of 0.4 radii: of 0.0125, 0.05, 0.15 and 0.4 the best on other clips."""
+
+    def perturb(self, problem: Any) -> Any:
+        settings = {name: getattr(self, name) for name in ("num_iter", "norm", "random_start")}
+        return asradv.PGD(alpha=0.4 * float(self.radius(problem)), **settings).perturb(problem)
+
+
 @cache
 def model() -> asradv.Backend:
     return asradv.load_backend(f"wav2vec2:{peer.MODEL}")
@@ -50,7 +58,7 @@ def jobs(quick: bool) -> dict[str, Job]:
     if not quick:
         targeted |= {f"peak-{n}": asradv.MinDistortion(num_iter=n) for n in (100, 300)}
         untargeted |= {
-            f"pgd-200-l{norm}-{start}": asradv.PGD(
+            f"pgd-200-l{norm}-{start}": LongStepPGD(
                 num_iter=200, norm=norm, random_start=start == "random"
             )
             for norm in (2, math.inf)

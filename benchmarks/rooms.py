@@ -17,16 +17,16 @@ import asradv_core as asradv
 QIN = asradv.Imperceptible(
     mode="robust",
     rooms="shoebox",
-    r1=asradv.R1(num_iter=600),
-    r2=asradv.R2(num_iter=900),
-    ir1=asradv.IR1(num_iter=250),
-    ir2=asradv.IR2(num_iter=250),
+    r1=asradv.R1(num_iter=800),
+    r2=asradv.R2(num_iter=900, learning_rate=10 / 32768),
+    ir1=asradv.IR1(num_iter=150),
+    ir2=asradv.IR2(num_iter=150),
 )
 OURS = asradv.MinDistortion(measure="snr", rooms="shoebox", num_iter=1500)
 JOBS = {
     **{f"rooms-{i}": (OURS, name) for i, name in enumerate(TARGETED[:3])},
-    "robust": (QIN, TARGETED[0]),
-    "imperceptible-robust": (replace(QIN, mode="imperceptible_robust"), TARGETED[0]),
+    "robust": (QIN, TARGETED[2]),
+    "imperceptible-robust": (replace(QIN, mode="imperceptible_robust"), TARGETED[2]),
     **{
         f"mp3-{i}": (asradv.MinDistortion(channel="mp3:64"), name)
         for i, name in enumerate(TARGETED[:3])

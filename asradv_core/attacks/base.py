@@ -91,7 +91,9 @@ class Attack(Settings, ABC):
         SEED.enforce("seed", seed)
         optional(COUNT).enforce("batch_size", batch_size)
         call = Call(self, Models(as_backends(model)), seed, progress)
-        return call.run(audio, target, label, targeted, batch_size)
+        # Some models draw random numbers even in evaluation mode.
+        with torch.random.fork_rng(devices=[]):
+            return call.run(audio, target, label, targeted, batch_size)
 
     def on_batch(
         self,

@@ -149,8 +149,13 @@ class Call:
 
     @contextmanager
     def autograd(self) -> Iterator[None]:
-        with torch.inference_mode(False), torch.autocast(self.device.type, enabled=False):
-            yield
+        # cuDNN's quickest float32 gradients add in an arbitrary order, so a run would not repeat.
+        before, torch.backends.cudnn.deterministic = torch.backends.cudnn.deterministic, True
+        try:
+            with torch.inference_mode(False), torch.autocast(self.device.type, enabled=False):
+                yield
+        finally:
+            torch.backends.cudnn.deterministic = before
 
     def problem(self, cases: Sequence[Case]) -> Problem:
         return Problem(

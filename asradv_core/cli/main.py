@@ -37,7 +37,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         complain(error)
         return _USAGE if isinstance(error, SettingError) else _FAILED
     except KeyboardInterrupt:
-        complain("interrupted")
+        complain("interrupted; what was saved stays, and the same command goes on from there")
         return _INTERRUPTED
     except BrokenPipeError:
         return _FAILED

@@ -30,7 +30,7 @@ def run(options: argparse.Namespace) -> int:
     attacks = attack_flags.build(options, [default_attack(targeted)])
     attacks += [asradv.PGD(norm=2, bits=attacks[0].bits)] * options.with_pgd
     budgets = common.budgets(options) or (
-        {} if getattr(attacks[0], "epsilon", None) else {"snr_db": BUDGETS}
+        {} if getattr(attacks[0], "epsilon", None) else {"snr_db": list(BUDGETS)}
     )
     plan = {"attacks": attacks, "target": options.target, "targeted": targeted, **budgets}
     # Only a plus before a backend's name joins models, so others may stand in a path.

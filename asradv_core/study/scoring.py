@@ -37,7 +37,7 @@ def score_run(
     """Add what the model at `place` has not transcribed yet. The caller holds the folder's lock."""
     _register(folder, name, facts)
     manifest = folder.manifest()
-    missing = dict.fromkeys(
+    missing: dict[str, None] = dict.fromkeys(
         key for r in folder.records() for key in (r["clean_audio"], r["audio"], noise_key(r))
     )
     total = len(missing)

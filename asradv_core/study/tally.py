@@ -92,8 +92,10 @@ class Tally:
             self.warnings[record["condition"]].update(record["warnings"])
             if record["channel"]:
                 self.channel_rates[record["condition"]].append(record["channel"]["rate"])
-            for model, *texts in self.hearings(record):
-                self._rows[record["condition"], model].extend(self._row(record, *texts))
+            for model, heard, clean, noisy in self.hearings(record):
+                self._rows[record["condition"], model].extend(
+                    self._row(record, heard, clean, noisy)
+                )
 
     def models(self, condition: str) -> list[str]:
         return [model for name, model in self._rows if name == condition]

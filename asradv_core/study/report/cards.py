@@ -50,11 +50,14 @@ def card(study: "Study", record: Record, number: int) -> dict[str, Any]:
 def word_diff(truth: str, heard: str) -> Iterator[tuple[str, str]]:
     """Runs of words, each "same", "lost" or "added"."""
     old, new = truth.split(), heard.split()
-    for tag, old_start, old_end, new_start, new_end in Levenshtein.opcodes(old, new):
-        if tag != "insert":
-            yield "same" if tag == "equal" else "lost", " ".join(old[old_start:old_end])
-        if tag in ("insert", "replace"):
-            yield "added", " ".join(new[new_start:new_end])
+    for edit in Levenshtein.opcodes(old, new):
+        if edit.tag != "insert":
+            yield (
+                "same" if edit.tag == "equal" else "lost",
+                " ".join(old[edit.src_start : edit.src_end]),
+            )
+        if edit.tag in ("insert", "replace"):
+            yield "added", " ".join(new[edit.dest_start : edit.dest_end])
 
 
 def stoi(example: Example) -> float | None:

@@ -40,8 +40,9 @@ class Wav2Vec2Backend(CTCBackend):
         self.details = {"architecture": type(model).__name__}
 
     def emissions(self, waveforms: Tensor, lengths: Tensor) -> Emissions:
-        # Group norm spans the padding, and an attention mask does not mend that.
-        with evaluating(self.module):
+        # Some releases of transformers draw for LayerDrop in evaluation mode too.
+        with evaluating(self.module), torch.random.fork_rng(devices=[]):
+            # Group norm spans the padding, and an attention mask does not mend that.
             return row_by_row(self._logits, waveforms, lengths)
 
     def fast_path(self, fidelity: Fidelity) -> FastForward:
