@@ -127,14 +127,14 @@ def find_audio(folder: Path) -> list[Path]:
 
 
 def load_audio(
-    path: str | os.PathLike[str],
+    path: str | os.PathLike[str] | bytes,
     sample_rate: int | None = None,
     *,
     offset: float = 0.0,
     duration: float | None = None,
     channel: int | None = None,
 ) -> Audio:
-    """Decode a file, or `duration` seconds of it from `offset`, at `sample_rate`.
+    """Decode a file (or its bytes), or `duration` seconds of it from `offset`, at `sample_rate`.
 
     Its channels are mixed down, unless `channel` picks one.
     """
@@ -143,21 +143,22 @@ def load_audio(
     optional(COUNT).enforce("sample_rate", sample_rate)
     NON_NEGATIVE.enforce("offset", offset)
     optional(POSITIVE).enforce("duration", duration)
+    name = None if isinstance(path, bytes) else os.fspath(path)
     try:
         # An open file and no protocols: neither a name nor a playlist can reach anything else.
         with (
-            open(path, "rb") as file,
+            io.BytesIO(path) if isinstance(path, bytes) else open(path, "rb") as file,
             av.open(file, options={"protocol_whitelist": "none"}, metadata_errors="ignore") as box,
         ):
             channels, rate = _decode(box, offset, duration)
-        origin = Origin(os.fspath(path), rate, len(channels))
+        origin = Origin(name, rate, len(channels))
         if channel is not None:
             if not 0 <= channel < len(channels):
                 raise InputError(f"it has {len(channels)} channels, and none numbered {channel}")
             channels = channels[channel : channel + 1]
         return Audio(channels.mean(axis=0), rate, origin).resampled(sample_rate or rate)
     except InputError as error:
-        raise InputError(f"{path}: {error}") from None
+        raise InputError(f"{name or 'the audio'}: {error}") from None
     except (av.FFmpegError, OSError, ValueError) as error:
         cause = getattr(error, "strerror", None) or first_line(error)
         remedy = (
@@ -165,7 +166,9 @@ def load_audio(
             if isinstance(error, FileNotFoundError | IsADirectoryError | PermissionError)
             else "if it is audio and whole, convert it to WAV or FLAC"
         )
-        raise InputError(f"{path}: cannot be read as audio ({cause}); {remedy}") from None
+        raise InputError(
+            f"{name or 'the audio'}: cannot be read as audio ({cause}); {remedy}"
+        ) from None
 
 
 def _decode(container: Any, offset: float, duration: float | None) -> tuple[Samples, int]:

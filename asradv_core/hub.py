@@ -7,12 +7,14 @@ import hashlib
 import importlib.util
 import logging
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
 from asradv_core.errors import BackendError, first_line
+
+_HUB_SECONDS = 10
 
 
 def require_folder_or_hub_name(source: str) -> None:
@@ -23,18 +25,36 @@ def require_folder_or_hub_name(source: str) -> None:
         raise BackendError(f"{source} is not a folder; give a model's folder or its hub name")
 
 
-def load_pretrained(kind: Any, source: str, **options: Any) -> Any:
-    """`kind.from_pretrained`, with its failures as one line."""
-    require_folder_or_hub_name(source)
+def is_offline(source: str) -> bool:
+    """The hub's client would retry for minutes, file by file, before it used its cache."""
+    if Path(source).is_dir():
+        return True
+    hub = importlib.import_module("huggingface_hub")
     try:
-        return kind.from_pretrained(source, **options)
+        hub.get_hf_file_metadata(hub.hf_hub_url(source, "config.json"), timeout=_HUB_SECONDS)
     except Exception as error:
-        remedy = (
-            "check that the folder holds a whole checkpoint of a supported kind"
-            if Path(source).is_dir()
-            else "check the name and the network, or give a local folder"
-        )
-        raise BackendError(f"cannot load {source} ({first_line(error)}); {remedy}") from error
+        # Any answer, even a refusal, shows that it can be reached.
+        return getattr(error, "response", None) is None
+    return False
+
+
+def pretrained(source: str, revision: str | None) -> Callable[..., Any]:
+    """`load(kind, **options)`: that class's `from_pretrained`, with its failures as one line."""
+    require_folder_or_hub_name(source)
+    where = {"revision": revision, "local_files_only": is_offline(source)}
+
+    def load(kind: Any, **options: Any) -> Any:
+        try:
+            return kind.from_pretrained(source, trust_remote_code=False, **where, **options)
+        except Exception as error:
+            remedy = (
+                "check that the folder holds a whole checkpoint of a supported kind"
+                if Path(source).is_dir()
+                else "check the name and the network, or give a local folder"
+            )
+            raise BackendError(f"cannot load {source} ({first_line(error)}); {remedy}") from error
+
+    return load
 
 
 def revision_of(source: str, revision: str | None = None, file: str = "config.json") -> str | None:

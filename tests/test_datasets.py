@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import soundfile
 
-from asradv_core import Audio, InputError, load_audio, load_dataset
+from asradv_core import InputError, load_audio, load_dataset
 
 CLEAN = 'path,text,target\na.wav,"Café, said she",good day\nb c.wav,It\u2019s two,\n'
 SEMICOLONS = "path;text;target\na.wav;Café, said she;good day\nb c.wav;It\u2019s two;\n"
@@ -186,7 +186,8 @@ def test_a_generator_of_mixed_items(speech, speech_file):
     ]
     found = load_dataset(iter(items))
     assert [u.id for u in found] == ["hello", "hello-2", "7"]
-    assert all(isinstance(u.load(), Audio) for u in found)
+    found += load_dataset([{"audio": {"bytes": speech.to_wav(), "path": "absent.wav"}}])
+    assert [len(u.load()) for u in found] == [len(speech)] * 4
     with pytest.raises(InputError, match="no rate"):
         load_dataset([{"audio": speech.samples}])
 

@@ -85,14 +85,9 @@ class Study:
     def curve(self) -> list[Point]:
         if self.manifest["kind"] != "evaluate":
             return []
-        budgets = sorted({self.budget(c) for c in self.conditions} - {None}, reverse=True)  # type: ignore[type-var]
+        budgets = sorted({self.budget(c) for c in self.conditions} - {None}, reverse=True)
         models = dict.fromkeys(cell.model for cell in self.cells)
-        return [
-            self._point(model, budget)
-            for model in models
-            for budget in budgets
-            if budget is not None
-        ]
+        return [self._point(model, budget) for model in models for budget in budgets]
 
     @cached_property
     def flags(self) -> list[str]:
@@ -101,7 +96,8 @@ class Study:
 
         return list(raised_flags(self))
 
-    def budget(self, condition: str) -> float | None:
+    def budget(self, condition: str) -> Any:
+        """The condition's `snr_db`, or None."""
         return self.conditions[condition]["settings"].get("snr_db")
 
     def __repr__(self) -> str:
@@ -180,5 +176,7 @@ class Study:
         self, model: str, budget: float
     ) -> Iterator[tuple[dict[str, Any], dict[str, np.ndarray]]]:
         for name, condition in self.conditions.items():
-            if self.budget(name) in (budget, None):
+            own = self.budget(name)
+            # A quieter example lies within this budget too.
+            if own in (budget, None) or (own > budget and condition["role"] != "noise"):
                 yield condition, self.tally.columns(name, model)

@@ -63,7 +63,7 @@ def _read(item: Any, items: Any, index: int) -> Iterable[Utterance]:
         utterance = from_record(item, Path())
     except InputError as error:
         raise InputError(f"record {index}: {error}") from None
-    if isinstance(utterance.audio, Audio) and hasattr(items, "__getitem__"):
+    if callable(utterance.audio) and hasattr(items, "__getitem__"):
         # A dataset that decodes on access must not end up in memory whole.
         utterance = replace(utterance, audio=lambda: from_record(items[index], Path()).load())
     return [utterance]

@@ -84,9 +84,9 @@ def from_record(given: Mapping[Any, Any], folder: Path) -> Utterance:
     if isinstance(audio, Mapping) and "file" in audio:
         record, audio = record | dict(audio), audio["file"]
     elif isinstance(audio, Mapping) and "array" not in audio:
-        audio = audio.get("path")
+        audio = audio.get("bytes") or audio.get("path")
 
-    source: str | Audio
+    source: str | Callable[[], Audio]
     if isinstance(audio, str | os.PathLike | None):
         source = locate(os.fspath(audio), folder) if audio else ""
         name = Path(source).stem or "clip"
@@ -124,14 +124,16 @@ def seconds(value: Any, name: str) -> float:
     return number
 
 
-def _in_memory(audio: Any, sample_rate: Any) -> Audio:
+def _in_memory(audio: Any, sample_rate: Any) -> Callable[[], Audio]:
     if isinstance(audio, Audio):
-        return audio
+        return lambda: audio
+    if isinstance(audio, bytes):
+        return lambda: load_audio(audio)
     if isinstance(audio, Mapping) or hasattr(audio, "get_all_samples"):
-        return Audio(audio["array"], audio["sampling_rate"])
+        return lambda: Audio(audio["array"], audio["sampling_rate"])
     if sample_rate is None:
         raise InputError("its samples have no rate; give Audio(samples, rate), or a sample_rate")
-    return Audio(audio, sample_rate)
+    return lambda: Audio(audio, sample_rate)
 
 
 def _text(record: Mapping[str, Any], keys: tuple[str, ...]) -> str | None:

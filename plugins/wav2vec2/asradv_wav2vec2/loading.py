@@ -1,12 +1,11 @@
 """From a hub name or a folder to a backend."""
 
 from types import SimpleNamespace
-from typing import Any
 
 import torch
 
 from asradv_core import BackendError
-from asradv_core.hub import load_pretrained, quiet_libraries, revision_of
+from asradv_core.hub import pretrained, quiet_libraries, revision_of
 from asradv_wav2vec2.backend import Wav2Vec2Backend
 
 DEFAULT_MODEL = "facebook/wav2vec2-base-960h"
@@ -19,14 +18,10 @@ def load(
     import transformers
 
     source = source or DEFAULT_MODEL
-    where: dict[str, Any] = {"revision": revision, "trust_remote_code": False}
     with quiet_libraries():
-        model, report = load_pretrained(
-            transformers.AutoModelForCTC,
-            source,
-            dtype=torch.float32,
-            output_loading_info=True,
-            **where,
+        fetch = pretrained(source, revision)
+        model, report = fetch(
+            transformers.AutoModelForCTC, dtype=torch.float32, output_loading_info=True
         )
         # That vector only fills masked frames in training, and many checkpoints leave it out.
         missing = sorted(key for key in report["missing_keys"] if "masked_spec_embed" not in key)
@@ -36,8 +31,8 @@ def load(
                 "use a checkpoint that was fine-tuned with CTC"
             )
         # Not AutoProcessor, which wants a language model's packages for some checkpoints.
-        extractor = load_pretrained(transformers.AutoFeatureExtractor, source, **where)
-        tokenizer = load_pretrained(transformers.AutoTokenizer, source, **where)
+        extractor = fetch(transformers.AutoFeatureExtractor)
+        tokenizer = fetch(transformers.AutoTokenizer)
         if language:
             tokenizer.set_target_lang(language)
             model.load_adapter(language, revision=revision)

@@ -1,6 +1,7 @@
 """facebook/wav2vec2-base-960h, against plain transformers and against a peer."""
 
 import json
+import socket
 
 import numpy as np
 import pytest
@@ -8,7 +9,7 @@ import soundfile
 import torch
 import transformers
 
-from asradv_core import BIM, FGSM, load_audio, transcribe
+from asradv_core import BIM, FGSM, BackendError, load_audio, load_backend, transcribe
 from asradv_core.testing import check_backend
 
 NAME = "facebook/wav2vec2-base-960h"
@@ -32,14 +33,31 @@ def plain_transcript():
 def test_the_main_job(cli, clips, tmp_path, plain_transcript):
     target = "The garden is green."
     status, _, _ = cli(
-        "attack", clips / "kettle.flac", "--target", target, "--num-iter", 50, "--out", tmp_path
+        "attack", clips / "morning.flac", "--target", target, "--num-iter", 50, "--out", tmp_path
     )
     record = json.loads((tmp_path / "results.jsonl").read_text())
     assert (status, record["success"]) == (0, True)
-    assert plain_transcript(tmp_path / record["clean_audio"]) == "PLEASE PUT THE KETTLE ON"
+    assert plain_transcript(tmp_path / record["clean_audio"]) == "THE MORNING TRAIN WAS LATE"
     assert plain_transcript(tmp_path / record["audio"]).split() == ["THE", "GARDEN", "IS", "GREEN"]
     assert soundfile.info(tmp_path / record["audio"]).subtype == "PCM_16"
     assert record["peak_db"] < -30
+
+
+def test_with_no_network_the_cache_is_used_at_once(wav2vec2, clips, monkeypatch):
+    import huggingface_hub
+
+    def unreachable(*_, **__):
+        asked.append(1)
+        raise ConnectionError
+
+    asked = []
+    monkeypatch.setattr(huggingface_hub, "get_hf_file_metadata", unreachable)
+    monkeypatch.setattr(socket.socket, "connect", lambda *_: pytest.fail("it went to the network"))
+    clip = load_audio(clips / "morning.flac")
+    assert transcribe(load_backend(f"wav2vec2:{NAME}"), clip) == transcribe(wav2vec2, clip)
+    with pytest.raises(BackendError, match="check the name and the network"):
+        load_backend("wav2vec2:nobody/nothing")
+    assert len(asked) == 2
 
 
 def test_it_conforms(wav2vec2):

@@ -3,7 +3,7 @@
 import torch
 
 from asradv_core import BackendError
-from asradv_core.hub import load_pretrained, quiet_libraries, revision_of
+from asradv_core.hub import pretrained, quiet_libraries, revision_of
 from asradv_whisper.backend import WhisperTranscriber
 
 DEFAULT_MODEL = "openai/whisper-base"
@@ -19,16 +19,14 @@ def load(
     if language not in LANGUAGES:
         raise BackendError(f"Whisper has no language {language!r}; give a code such as en or de")
     with quiet_libraries():
-        config = load_pretrained(
-            transformers.AutoConfig, source, revision=revision, trust_remote_code=False
-        )
+        fetch = pretrained(source, revision)
+        config = fetch(transformers.AutoConfig)
         if config.model_type != "whisper":
             raise BackendError(
                 f"{source} is a {config.model_type} model; give a Whisper checkpoint"
             )
-        kind = transformers.WhisperForConditionalGeneration
-        model = load_pretrained(kind, source, revision=revision, dtype=torch.float32)
-        processor = load_pretrained(transformers.WhisperProcessor, source, revision=revision)
+        model = fetch(transformers.WhisperForConditionalGeneration, dtype=torch.float32)
+        processor = fetch(transformers.WhisperProcessor)
     name = f"whisper:{source}" + (f",language={language}" if language != "en" else "")
     transcriber = WhisperTranscriber(model.to(device), processor, language=language, name=name)
     transcriber.details |= {
