@@ -1,5 +1,6 @@
 """Padded batches, and gradients that differ from the true one."""
 
+import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -119,3 +120,12 @@ def evaluating(module: nn.Module) -> Iterator[None]:
         torch.backends.cudnn.enabled = cudnn
         for m in training:
             m.training = True
+
+
+def checksums(module: nn.Module) -> dict[str, int]:
+    """Of each weight and stored buffer."""
+    return {
+        name: zlib.crc32(value.detach().cpu().contiguous().flatten().view(torch.uint8).numpy())
+        for name, value in module.state_dict().items()
+        if isinstance(value, Tensor)
+    }

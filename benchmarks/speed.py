@@ -5,6 +5,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -69,6 +70,38 @@ def quartznet_pass(folder: Path) -> dict[str, float]:
     return {name: best_of(14, lambda path=path: one_pass(path)) for name, path in paths.items()}
 
 
+def training_overhead(folder: Path) -> dict[str, float]:
+    """Seconds for three steps of `on_batch` under autocast, and for three bare passes."""
+    wav2vec2 = asradv.load_backend(device="cpu")
+    module = wav2vec2.module.requires_grad_(True)
+    waveforms, lengths = to_batch([speech(folder, 1)] * 2, torch.device("cpu"))
+
+    class Batched(torch.nn.Module):
+        def __init__(self) -> None:
+            super().__init__()
+            self.inner = module
+
+        def forward(self, batch: torch.Tensor, _: torch.Tensor) -> tuple[torch.Tensor, ...]:
+            logits = self.inner(batch).logits
+            return logits, torch.full((len(batch),), logits.shape[1])
+
+    def bare() -> None:
+        for _ in range(3):
+            batch = waveforms.clone().requires_grad_()
+            torch.autograd.grad(module(batch).logits.float().square().sum(), batch)
+
+    wrapped = asradv.ModuleBackend(Batched(), wav2vec2.vocabulary, 16000, batched=True)
+    attack = partial(
+        asradv.PGD(num_iter=3).on_batch, waveforms=waveforms, lengths=lengths, label="a"
+    )
+    with torch.autocast("cpu"):
+        found = {"bare": best_of(3, bare)}
+        module.train()
+        for name, model in (("ModuleBackend", wrapped), ("plugin", wav2vec2)):
+            found[name] = best_of(3, partial(attack, model))
+    return found
+
+
 def masking(folder: Path) -> dict[str, float]:
     samples = speech(folder, 6.4).samples
     return {
@@ -121,5 +154,7 @@ def gpu_throughput(folder: Path) -> dict[str, float]:
 def jobs(quick: bool) -> dict[str, Callable[[Path], dict[str, float]]]:
     chosen = [start_up, masking, wav2vec2_pass]
     if not quick:
-        chosen += [quartznet_pass, memory] + [gpu_throughput] * torch.cuda.is_available()
+        chosen += [quartznet_pass, training_overhead, memory] + [
+            gpu_throughput
+        ] * torch.cuda.is_available()
     return {f"speed/{job.__name__}": job for job in chosen}

@@ -158,9 +158,15 @@ def test_more_victims_reuse_the_audio_even_after_a_move(cli, corpus, tmp_path):
 
 def test_another_model_of_the_same_name_is_refused(toy, speech, tmp_path):
     run, impostor = PGD()(toy, speech).save(tmp_path), ToyBackend()
-    impostor.details = {"revision": "other"}
+    impostor.module.floor[0] = 1
     with pytest.raises(RunError, match="another model as toy"):
         score(run, impostor)
+
+
+def test_sources_of_one_name_are_kept_apart(toy, speech, tmp_path):
+    study = transfer([toy, ToyBackend()], "toy:b", speech, tmp_path, snr_db=30)
+    pairs = [(cell.source, cell.model) for cell in study.cells if cell.model != "toy:b"]
+    assert pairs == [("toy", "toy"), ("toy-2", "toy-2")]
 
 
 def test_wer_across_models_goes_through_whispers_normaliser(toy, tmp_path):

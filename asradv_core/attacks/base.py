@@ -121,7 +121,7 @@ class Attack(Settings, ABC):
         with torch.inference_mode(False), uncached:
             clean = waveforms.detach().float() * length_mask(lengths, waveforms.shape[1])
             problem = Problem(
-                Models(backends),
+                Models(backends, rough=torch.is_autocast_enabled(kind)),
                 clean,
                 lengths.clone(),
                 make_goals(len(clean), target, label, targeted),

@@ -14,9 +14,10 @@ import torch
 from torch import Tensor
 
 from asradv_core import masking, metrics
+from asradv_core.attacks.records import describe_condition, describe_models
 from asradv_core.attacks.survival import survival
 from asradv_core.audio import Audio, as_clips
-from asradv_core.backend import Transcriber, transcribe
+from asradv_core.backend import transcribe
 from asradv_core.batching import is_out_of_memory, plan_batches
 from asradv_core.channels.base import Draw
 from asradv_core.errors import AsradvError, InputError
@@ -25,9 +26,7 @@ from asradv_core.goals import Goal, Texts, make_goals
 from asradv_core.optim import norms
 from asradv_core.optim.monitor import Monitor, Progress
 from asradv_core.optim.problem import Hearing, Models, Problem
-from asradv_core.plugins.registry import installed
 from asradv_core.result import Interrupted, Result
-from asradv_core.settings import describe
 from asradv_core.tensors import to_batch, unpad
 from asradv_core.text import distinct_names
 
@@ -248,23 +247,3 @@ def _interrupted(example: Example) -> Example:
 def generator_for(clip: Audio, seed: int) -> np.random.Generator:
     """A stream that depends on the clip and the seed, never on the clip's place in a batch."""
     return np.random.default_rng([seed, zlib.crc32(clip.samples.tobytes())])
-
-
-def attack_name(attack: "Attack") -> str:
-    """The name that the command line knows its class by."""
-    name, entries = type(attack).__name__, installed().entries["attacks"].items()
-    return next((key for key, e in entries if e.provider.target.endswith(f":{name}")), name)
-
-
-def describe_condition(
-    attack: "Attack", source: list[str], targeted: bool, role: str = "attack"
-) -> dict[str, Any]:
-    facts = {"attack": attack_name(attack), "source": source, "targeted": targeted, "role": role}
-    return facts | {"settings": describe(attack)}
-
-
-def describe_models(models: Sequence[Transcriber]) -> dict[str, Any]:
-    return {
-        name: {"sample_rate": model.sample_rate, **describe(dict(getattr(model, "details", {})))}
-        for name, model in zip(distinct_names([m.name for m in models]), models, strict=True)
-    }

@@ -17,7 +17,8 @@ from torch import Tensor
 
 from asradv_core.attacks.base import SEED
 from asradv_core.attacks.budgeted import BudgetedAttack
-from asradv_core.attacks.call import Call, Case, describe_models
+from asradv_core.attacks.call import Call, Case
+from asradv_core.attacks.records import describe_models
 from asradv_core.audio import MAX_SECONDS, Audio
 from asradv_core.backend import Backend, as_backends
 from asradv_core.errors import InputError, RunError, SettingError

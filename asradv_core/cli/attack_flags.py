@@ -68,7 +68,7 @@ def declare_settings(parser: argparse.ArgumentParser, arguments: list[str]) -> N
 
 def build(options: argparse.Namespace, defaults: list[Any]) -> list[Any]:
     """The named attack, or else the defaults, each with those of the flags that it has."""
-    from asradv_core.attacks.call import attack_name
+    from asradv_core.attacks.records import attack_name
 
     given = {k.removeprefix(_PREFIX): v for k, v in vars(options).items() if k.startswith(_PREFIX)}
     kinds = [installed().load("attacks", options.attack)] if options.attack else map(type, defaults)

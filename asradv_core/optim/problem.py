@@ -29,8 +29,10 @@ from asradv_core.tensors import length_mask, pad, resample_batch, straight_throu
 class Models:
     """The attacked models, with their fast paths prepared once for all batches of a call."""
 
-    def __init__(self, backends: Sequence[Backend]) -> None:
+    def __init__(self, backends: Sequence[Backend], *, rough: bool = False) -> None:
+        """With `rough`, every fast path may run in a low precision."""
         self.backends, self.sample_rate = tuple(backends), backends[0].sample_rate
+        self._rough = rough
         self._fast: dict[tuple[int, Fidelity], FastForward] = {}
 
     def emissions(
@@ -48,7 +50,7 @@ class Models:
         with naming_short_clips(model, int(lengths.min()) / self.sample_rate):
             if fidelity and (fast_path := getattr(model, "fast_path", None)):
                 if (index, fidelity) not in self._fast:
-                    self._fast[index, fidelity] = fast_path(fidelity)
+                    self._fast[index, fidelity] = fast_path("rough" if self._rough else fidelity)
                 output = self._fast[index, fidelity](waves, counts, shaping)
             else:
                 output = model.emissions(waves, counts)

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 
 import torch
 
-from asradv_core.attacks.call import Call, Case, describe_models
+from asradv_core.attacks.call import Call, Case
+from asradv_core.attacks.records import describe_models
 from asradv_core.audio import Audio
 from asradv_core.backend import Transcriber, as_backends, transcribe
 from asradv_core.channels.defence import defended

@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple
 
 from asradv_core.attacks.base import SEED, Attack
 from asradv_core.attacks.budgeted import BudgetedAttack
-from asradv_core.attacks.call import attack_name, describe_condition
+from asradv_core.attacks.records import attack_name, describe_condition
 from asradv_core.errors import SettingError
 from asradv_core.optim.monitor import Progress
 from asradv_core.settings import COUNT, DECIBELS, Settings, one_of, optional, setting

@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from typing import Any
 
 from asradv_core.batching import plan_batches
 from asradv_core.errors import InputError, RunError
 from asradv_core.example import Example
-from asradv_core.run_folder import ERRORS, RESULTS, RunFolder
+from asradv_core.run_folder import ERRORS, RESULTS, SCORES, RunFolder
 from asradv_core.study.bench import Item
 from asradv_core.study.data.utterance import Utterance
 from asradv_core.study.plan import Condition, Failure, Options
@@ -58,7 +59,8 @@ class Runner:
 
     def run(self, execute: Executor, device: str, *, keeps_interrupted: bool) -> None:
         self._take_stock()
-        bits = self._conditions[0].attack.bits
+        manifest = self._folder.manifest()
+        bits, sources = manifest["bits"], manifest["conditions"]
         for outcome in execute(self._tasks(device)):
             index = self._places[outcome.id]
             if self._done[outcome.condition][index]:
@@ -68,12 +70,18 @@ class Runner:
             elif keeps_interrupted or "interrupted" not in outcome.warnings:
                 utterance = self._utterances[index]
                 extra = {"speaker": utterance.speaker, "input_digest": utterance.digest()}
-                self._folder.add(index, replace(outcome, extra=extra), bits)
+                # Two sources may each call their model by the same name.
+                names = sources[outcome.condition]["source"]
+                texts: dict[str, Any] = {
+                    field: dict(zip(names, getattr(outcome, field).values(), strict=True))
+                    for field in ("transcripts", "clean_transcripts")
+                }
+                self._folder.add(index, replace(outcome, extra=extra, **texts), bits)
                 self._announce(outcome, 1)
 
     def _take_stock(self) -> None:
         """What is done. What failed or was interrupted is tried again."""
-        interrupted, checked = False, bytearray(len(self._utterances))
+        interrupted, checked = set(), bytearray(len(self._utterances))
         for record in self._folder.records():
             utterance = self._utterances[index := record["index"]]
             if not checked[index] and utterance.digest() not in (
@@ -86,13 +94,16 @@ class Runner:
                 )
             checked[index] = True
             if "interrupted" in record["warnings"]:
-                interrupted = True
+                interrupted.add(record["audio"])
             else:
                 self._done[record["condition"]][index] = True
                 self._count += 1
         if interrupted:
-            whole = (r for r in self._folder.records() if "interrupted" not in r["warnings"])
-            self._folder.replace(RESULTS, whole)
+            for name in (SCORES, RESULTS):
+                kept = (
+                    line for line in self._folder.records(name) if line["audio"] not in interrupted
+                )
+                self._folder.replace(name, kept)
         self._folder.remove(ERRORS)
 
     def _tasks(self, device: str) -> Iterator[Task]:

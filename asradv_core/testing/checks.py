@@ -1,6 +1,5 @@
 """The backend contract, as named checks. Each raises `Violation` with the cause, or `Skipped`."""
 
-import zlib
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,7 +13,7 @@ from asradv_core.attacks.bim import BIM
 from asradv_core.audio import Audio
 from asradv_core.backend import checked
 from asradv_core.ctc import Emissions, Tokens
-from asradv_core.tensors import pad
+from asradv_core.tensors import checksums, pad
 from asradv_core.text import normalize
 
 # Of the logits' spread: room for float32 sums in another order, and no more.
@@ -87,9 +86,9 @@ def untouched(subject: Subject) -> None:
         state: dict[str, Any] = {"the global random state": torch.get_rng_state().tolist()}
         if module is not None:
             state |= {f"the mode of {n or 'it'}": m.training for n, m in module.named_modules()}
-            for name, tensor in module.state_dict(keep_vars=True).items():
-                content = zlib.crc32(tensor.detach().cpu().flatten().view(torch.uint8).numpy())
-                state[name] = content, tensor.dtype, tensor.requires_grad, tensor.grad is None
+            state |= checksums(module)
+            for name, weight in module.named_parameters():
+                state[f"the gradient of {name}"] = weight.requires_grad, weight.grad is None
         return state
 
     before = snapshot()
