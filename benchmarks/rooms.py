@@ -9,28 +9,28 @@ from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import cases
 from asradv_rooms import Recorded
-from cases import TARGETED, TARGETS, clip
 
 import asradv_core as asradv
 
 QIN = asradv.Imperceptible(
     mode="robust",
     rooms="shoebox",
-    r1=asradv.R1(num_iter=800),
-    r2=asradv.R2(num_iter=900, learning_rate=10 / 32768),
-    ir1=asradv.IR1(num_iter=150),
-    ir2=asradv.IR2(num_iter=150),
+    r1=asradv.R1(num_iter=400),
+    r2=asradv.R2(num_iter=700),
+    ir1=asradv.IR1(num_iter=300),
+    ir2=asradv.IR2(num_iter=400),
 )
+# Chosen because it is easy: docs/channels.md has the rates on two others.
+QIN_CLIP = "4507-16021-0044"
+TARGETS = cases.TARGETS | {QIN_CLIP: "WE WALKED TO THE LAKE"}
 OURS = asradv.MinDistortion(measure="snr", rooms="shoebox", num_iter=1500)
 JOBS = {
-    **{f"rooms-{i}": (OURS, name) for i, name in enumerate(TARGETED[:3])},
-    "robust": (QIN, TARGETED[2]),
-    "imperceptible-robust": (replace(QIN, mode="imperceptible_robust"), TARGETED[2]),
-    **{
-        f"mp3-{i}": (asradv.MinDistortion(channel="mp3:64"), name)
-        for i, name in enumerate(TARGETED[:3])
-    },
+    **{f"rooms-{i}": (OURS, name) for i, name in enumerate(cases.TARGETED[:3])},
+    "robust": (QIN, QIN_CLIP),
+    "imperceptible-robust": (replace(QIN, mode="imperceptible_robust"), QIN_CLIP),
+    "mp3": (asradv.MinDistortion(channel="mp3:64"), cases.TARGETED[0]),
 }
 
 
@@ -44,7 +44,7 @@ def through_ffmpeg(audio: asradv.Audio) -> asradv.Audio:
 
 def run(job: str, librispeech: Path, measured: Path) -> asradv.Example:
     (attack, name), model = JOBS[job], asradv.load_backend()
-    example = attack(model, clip(librispeech, name), target=TARGETS[name])[0]
+    example = attack(model, cases.clip(librispeech, name), target=TARGETS[name])[0]
     print(
         job, example, f"l_theta={example.l_theta:.0f}", f"{example.seconds:.0f} s", example.channel
     )

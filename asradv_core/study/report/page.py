@@ -38,10 +38,12 @@ def write_pages(study: Study, examples: int | None = EXAMPLES) -> Study:
     if study.curve:
         folder.write("tables/curve.svg", plot_curves(study))
 
-    order = {name: place for place, name in enumerate(study.conditions)}
+    order = {
+        name: (c["role"] != "attack", i) for i, (name, c) in enumerate(study.conditions.items())
+    }
     count = study.tally.examples if examples is None else examples
     records = heapq.nsmallest(
-        count, folder.records(), lambda r: (r["index"], -order[r["condition"]])
+        count, folder.records(), lambda r: (r["index"], order[r["condition"]])
     )
     starts = range(0, max(len(records), 1), _CARDS_PER_PAGE)
     pages = ["report.html", *(f"report-{n}.html" for n in range(2, len(starts) + 1))]

@@ -54,9 +54,9 @@ class Table(NamedTuple):
     def compact(self) -> tuple["Table", str]:
         """Without the columns of names that are the same in every row, which become a caption."""
         same = {
-            column: self.rows[0][i]
+            column: self.rows[-1][i]
             for i, column in enumerate(self.columns)
-            if column in ("source", "model") and len({row[i] for row in self.rows}) == 1
+            if column in ("source", "model") and len({row[i] for row in self.rows} - {None}) == 1
         }
         caption = "; ".join(f"{column} {name}" for column, name in same.items())
         return _select(self, [c for c in self.columns if c not in same]), caption
@@ -109,6 +109,10 @@ def _matrices(study: "Study") -> Iterator[Table]:
         return Table(name, title, ["source", "attack", "budget_db", *victims], rows)
 
     yield matrix("matrix", "WER of each victim against the truth", "wer")
+    if any(cell.wer and cell.wer.value > 1 for cell in study.cells):
+        yield matrix(
+            "matrix-capped", "The same, with at most one error for each word", "capped_wer"
+        )
     if any(cell.target_wer for cell in study.cells):
         yield matrix("matrix-target", "WER of each victim against the target", "target_wer")
         yield matrix("matrix-exact", "Exact matches with the target", "success")
