@@ -125,7 +125,7 @@ def evaluating(module: nn.Module) -> Iterator[None]:
 def checksums(module: nn.Module) -> dict[str, int]:
     """Of each weight and stored buffer."""
     return {
-        name: zlib.crc32(value.detach().cpu().contiguous().flatten().view(torch.uint8).numpy())
+        name: zlib.crc32(value.detach().cpu().contiguous().flatten().view(torch.uint8).numpy().data)
         for name, value in module.state_dict().items()
         if isinstance(value, Tensor)
     }
