@@ -2,6 +2,7 @@
 
 import json
 import os
+import sys
 from pathlib import Path
 
 import pytest
@@ -9,6 +10,14 @@ import pytest
 from asradv_core import load_backend
 from asradv_core.cli.main import main
 from asradv_core.testing import ToyBackend, toy_speech
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems():
+    # hypothesis looks at every module, and SpeechBrain's stand-ins for old names then raise.
+    for name, module in list(sys.modules.items()):
+        if type(module).__module__ == "speechbrain.utils.importutils":
+            del sys.modules[name]
 
 
 @pytest.fixture(scope="session")
