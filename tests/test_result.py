@@ -13,7 +13,11 @@ def test_a_run_folder_holds_everything_and_opens_after_a_move(toy, speech, tmp_p
     result = BIM(bits=bits)(toy, [speech, toy_speech("a cat", 44100)], target="hi", seed=7)
     folder = result.save(tmp_path / "run").rename(tmp_path / "moved")
     run = json.loads((folder / "run.json").read_text())
-    assert (run["format_version"], run["seed"], run["attack"]["num_iter"]) == (1, 7, 13)
+    assert (run["format_version"], run["seed"], run["conditions"][""]["settings"]["num_iter"]) == (
+        1,
+        7,
+        13,
+    )
     assert "torch" in run["versions"]
     lines = [json.loads(line) for line in (folder / "results.jsonl").read_text().splitlines()]
     required = {"id", "transcript", "success", "snr_db", "peak_db", "passes", "seconds"}

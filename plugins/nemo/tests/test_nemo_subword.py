@@ -58,7 +58,7 @@ def build(folder, kind):
     model_class, parts = KINDS[kind]
     config = {
         "sample_rate": 16000,
-        "validation_ds": {"manifest_filepath": None, "sample_rate": 16000, "batch_size": 1},
+        "validation_ds": {"manifest_filepath": None, "sample_rate": 16000, "shuffle": False},
         "tokenizer": {"dir": str(folder), "type": "bpe"},
         "preprocessor": {"_target_": f"{MODULES}.AudioToMelSpectrogramPreprocessor"},
     }
