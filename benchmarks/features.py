@@ -80,5 +80,5 @@ def time_features(model: asradv.Backend, folder: Path, seconds: float) -> None:
 if __name__ == "__main__":
     wav2vec2 = asradv.load_backend()
     with TemporaryDirectory() as scratch:
-        for length in (2, 8):
+        for length in (2, 6):
             time_features(wav2vec2, Path(scratch), length)

@@ -20,9 +20,9 @@ from matplotlib.figure import Figure
 
 PLOTTED = {
     "peer-cw-1000": "asr-attacks, C&W",
-    "cw-1000": "asradv, CarliniWagner",
-    "peak-50": "asradv, MinDistortion(num_iter=50)",
-    "peak-300": "asradv, MinDistortion(num_iter=300)",
+    "cw-1000": "CarliniWagner",
+    "peak-50": "MinDistortion, 50 passes",
+    "peak-300": "MinDistortion, 300 passes",
 }
 
 

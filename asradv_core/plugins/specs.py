@@ -1,9 +1,11 @@
 """From a spec, NAME[:ARGUMENT][,OPTION=VALUE...], to the thing that it names."""
 
+import gc
 import inspect
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from asradv_core.errors import AsradvError, BackendError, SettingError, first_line
@@ -35,6 +37,19 @@ class Spec(NamedTuple):
         return cls(name, os.path.expanduser(argument), dict(pairs))
 
 
+@contextmanager
+def _no_garbage_collection() -> Iterator[None]:
+    """Importing a framework makes many lasting objects, which the collector would rescan."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
+
+
+@_no_garbage_collection()
 def load_backend(
     spec: str = DEFAULT_MODEL, *, device: "str | torch.device | None" = None, **options: Any
 ) -> Any:
