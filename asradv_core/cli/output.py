@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -70,7 +70,7 @@ def progress_bars(prints_examples: bool) -> Iterator[Bars]:
 
     console = Console(stderr=True)
     note = Column(no_wrap=True, ratio=1, overflow="ellipsis")
-    with progress.Progress(
+    display = progress.Progress(
         progress.TextColumn("{task.description}", markup=False),
         progress.BarColumn(bar_width=14),
         progress.MofNCompleteColumn(),
@@ -78,7 +78,7 @@ def progress_bars(prints_examples: bool) -> Iterator[Bars]:
         console=console,
         transient=True,
         expand=True,
-        disable=not console.is_terminal,
         redirect_stdout=sys.stdout.isatty(),
-    ) as display:
+    )
+    with display if console.is_terminal else nullcontext():
         yield Bars(display, prints_examples)
