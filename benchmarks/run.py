@@ -1,7 +1,7 @@
 """asradv and the peer side by side.
 
-    python benchmarks/run.py LIBRISPEECH --quick      a few minutes
-    python benchmarks/run.py LIBRISPEECH              about seven hours on one core
+    python benchmarks/run.py LIBRISPEECH --quick      one clip of each kind, short runs
+    python benchmarks/run.py LIBRISPEECH              every job, which takes hours
 
 Finished jobs are kept in --out, so the same command resumes.
 """
