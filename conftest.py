@@ -2,14 +2,29 @@
 
 import json
 import os
+import random
 import sys
 from pathlib import Path
 
+import hypothesis
+import numpy as np
 import pytest
+import torch
 
 from asradv_core import load_backend
 from asradv_core.cli.main import main
 from asradv_core.testing import ToyBackend, toy_speech
+
+hypothesis.settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
+hypothesis.settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    """No test depends on chance, or on the tests that ran before it."""
+    random.seed(0)
+    np.random.seed(0)
+    torch.manual_seed(0)
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -68,3 +68,13 @@ def test_ctrl_c_saves_the_best_so_far(cli, speech_file, tmp_path, monkeypatch):
     )
     assert status == 130
     assert Result.load(tmp_path / "run").transcript == "HI"
+
+
+def test_each_stages_flags_reach_that_stage_alone(cli, speech_file, tmp_path):
+    flags = "--attack imperceptible --stage1-num-iter 7 --stage2-num-iter 4 --stage2-alpha 0.5"
+    cli("attack", speech_file, "--model", "toy", "--out", tmp_path / "run", *flags.split())
+    result = Result.load(tmp_path / "run")
+    settings = result.manifest["conditions"][""]["settings"]
+    assert result.passes == 11
+    assert [settings[stage]["num_iter"] for stage in ("stage1", "stage2", "r1")] == [7, 4, 2000]
+    assert [settings[stage]["alpha"] for stage in ("stage2", "ir1")] == [0.5, 0.01]

@@ -4,8 +4,8 @@ from importlib.metadata import EntryPoint
 
 import pytest
 
-from asradv_core import PluginError, SettingError, load_backend
-from asradv_core.plugins.registry import Registry
+from asradv_core import PluginError, Result, SettingError, load_backend
+from asradv_core.plugins.registry import Registry, installed
 from asradv_core.plugins.specs import Spec
 
 HOOK = """
@@ -61,3 +61,38 @@ def test_help_and_listing_import_no_framework(arguments):
     assert "asradv_core.cli.main" in imported
     assert not imported & {"torch", "numpy", "transformers", "nemo", "speechbrain", "matplotlib"}
     assert "broken" not in done.stdout
+
+
+STRANGERS_ATTACK = """
+from dataclasses import dataclass
+
+import torch
+
+from asradv_core import Attack
+from asradv_core.plugins import Provider, hookimpl
+
+
+@dataclass(frozen=True, kw_only=True)
+class Hum(Attack):
+    hertz: float = 50.0
+
+    def perturb(self, problem):
+        time = torch.arange(problem.clean.shape[1]) / problem.sample_rate
+        return 0.01 * (2 * torch.pi * self.hertz * time).sin() * problem.mask
+
+
+@hookimpl
+def asradv_attacks():
+    return [Provider("hum", "stranger:Hum")]
+"""
+
+
+def test_a_third_partys_attack_gets_a_name_and_flags(cli, speech_file, tmp_path, monkeypatch):
+    (tmp_path / "stranger.py").write_text(STRANGERS_ATTACK)
+    monkeypatch.syspath_prepend(tmp_path)
+    found = Registry([EntryPoint("stranger", "stranger", "asradv")])
+    monkeypatch.setattr(installed(), "entries", found.entries)
+    flags = ["--model", "toy", "--attack", "hum", "--hertz", "600", "--target", "a", "--out"]
+    assert cli("attack", speech_file, *flags, tmp_path / "run")[0] == 0
+    result = Result.load(tmp_path / "run")
+    assert (result.transcript, result.manifest["conditions"][""]["attack"]) == ("A", "hum")

@@ -19,8 +19,10 @@ def batch():
 def test_the_model_and_its_next_training_step_are_untouched(batch, attack):
     (audio, lengths), module = batch, Recognizer()
     model = ModuleBackend(module, VOCABULARY, 16000, batched=True)
+    # A model that said the target already would leave an attack nothing to do.
+    assert "HAG" not in model.transcribe(audio, lengths)
     with torch.autocast("cpu", torch.bfloat16):
-        moved = attack.on_batch(model, audio, lengths=lengths, target="h")
+        moved = attack.on_batch(model, audio, lengths=lengths, target="hag", seed=0)
         assert module.training
         assert all(parameter.grad is None for parameter in module.parameters())
         module(moved, lengths)[0].sum().backward()
@@ -35,7 +37,7 @@ def test_it_makes_no_pass_but_its_steps(batch):
     module.register_forward_hook(lambda *_: calls.append(torch.is_autocast_enabled("cpu")))
     model = ModuleBackend(module, VOCABULARY, 16000, batched=True)
     with torch.autocast("cpu", torch.bfloat16):
-        PGD(num_iter=3).on_batch(model, batch[0], lengths=batch[1], label=["abc", "defg"])
+        PGD(num_iter=3).on_batch(model, batch[0], lengths=batch[1], label=["abc", "defg"], seed=0)
     assert calls == [True] * 3
 
 

@@ -1,8 +1,11 @@
 """The backend: SpeechBrain's own encoder, one row at a time, with its frozen lobes let go."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
+from unittest.mock import patch
 
 import torch
 from torch import Tensor, nn
@@ -23,6 +26,10 @@ from asradv_core.tensors import FiniteRoots
 HEAD_NAMES = ("ctc_lin", "proj_ctc")
 
 
+class _Encoded(Exception):
+    """Ends SpeechBrain's inference where its decoder would begin."""
+
+
 class SpeechBrainBackend(CTCBackend):
     """A live `EncoderASR` or `EncoderDecoderASR`. It is used where it is, unchanged."""
 
@@ -37,8 +44,9 @@ class SpeechBrainBackend(CTCBackend):
             self.details |= {"head": "the CTC head of an encoder-decoder model, not its decoder"}
         self.module = nn.ModuleList([model.mods, self._head])
         self.sample_rate = model.audio_normalizer.sample_rate
-        second = Audio(torch.ones(self.sample_rate).cumsum(0).sin().numpy(), self.sample_rate)
-        self.vocabulary = self._vocabulary(self.framework_logits(second).shape[1])
+        second = torch.ones(1, self.sample_rate).cumsum(1).sin()
+        with torch.no_grad(), evaluating(self.module):
+            self.vocabulary = self._vocabulary(self._logits(second).shape[2])
 
     def emissions(self, waveforms: Tensor, lengths: Tensor) -> Emissions:
         # The wav2vec2 lobe normalises over the padding, and most other layers do not mask it.
@@ -46,8 +54,25 @@ class SpeechBrainBackend(CTCBackend):
             return row_by_row(self._logits, waveforms, lengths)
 
     def framework_logits(self, audio: Audio) -> Tensor:
-        with torch.no_grad(), evaluating(self.module):
-            return self._logits(torch.from_numpy(audio.samples)[None])[0]
+        """What SpeechBrain's own `transcribe_file` hands to its decoder, with our head on top."""
+
+        def intercept(encoded: Tensor, *_: Any) -> None:
+            raise _Encoded(encoded)
+
+        model = self._model
+        with torch.no_grad(), evaluating(self.module), ExitStack() as undo:
+            if hasattr(model, "decoding_function"):
+                undo.enter_context(patch.dict(vars(model), decoding_function=intercept))
+            else:
+                decoder = model.mods.decoder
+                undo.enter_context(decoder.register_forward_pre_hook(lambda _, x: intercept(*x)))
+            path = Path(undo.enter_context(TemporaryDirectory())) / "clip.wav"
+            path.write_bytes(audio.to_wav(bits=None))
+            try:
+                model.transcribe_file(str(path))
+            except _Encoded as stop:
+                return self._head(stop.args[0])[0]
+        raise BackendError(f"{self.name} transcribes without its decoder, so it cannot be checked")
 
     def _logits(self, row: Tensor) -> Tensor:
         # Lengths are relative here.

@@ -57,6 +57,15 @@ def test_it_conforms(tmp_path, speech, kind):
     assert ("CTC head" in recorded.get("head", "")) == (kind == "encoder-decoder")
 
 
+@pytest.mark.parametrize("kind", ["greedy", "encoder-decoder"])
+def test_the_framework_check_notices_another_front_end(tmp_path, monkeypatch, kind):
+    model = load_backend(build(tmp_path, KINDS[kind][0]), device="cpu")
+    logits = model._logits
+    monkeypatch.setattr(model, "_logits", lambda row: logits(row.roll(500)))
+    (outcome,) = check_backend(model, "framework")
+    assert "from the framework's own" in outcome.detail
+
+
 def test_a_live_model_reads_as_speechbrain_does(tmp_path, clips):
     build(tmp_path, KINDS["greedy"][0])
     live, path = EncoderASR.from_hparams(str(tmp_path)), clips / "kettle.flac"
