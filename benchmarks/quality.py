@@ -10,7 +10,7 @@ import peer
 from cases import TARGETED, TARGETS, UNTARGETED, clip
 
 import asradv_core as asradv
-from asradv_core.metrics import word_errors
+from asradv_core.text.edits import word_errors
 
 Job = Callable[[Path], dict[str, Any]]
 

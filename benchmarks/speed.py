@@ -14,7 +14,7 @@ import peer
 import torch
 
 import asradv_core as asradv
-from asradv_core.tensors import to_batch
+from asradv_core.audio.batch import to_batch
 
 
 def best_of(repeats: int, work: Callable[[], Any]) -> float:

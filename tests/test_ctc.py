@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from asradv_core.ctc import Emissions, Tokens, collapse, ctc_loss, frames_needed
+from asradv_core.models.ctc import Emissions, Tokens, collapse, ctc_loss, frames_needed
 
 
 @pytest.mark.parametrize("blank", [0, 5])

@@ -12,10 +12,10 @@ from asradv_core import (
     load_audio,
     masking_threshold,
 )
-from asradv_core.goals import Goal
 from asradv_core.optim.audibility import Audibility
 from asradv_core.optim.problem import Models, Problem
 from asradv_core.optim.state import State
+from asradv_core.text.goals import Goal
 
 
 def agree_with_art(samples):

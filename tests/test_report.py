@@ -8,7 +8,7 @@ import pystoi
 import pytest
 
 from asradv_core import PGD, Study, attack_dataset, evaluate, load_audio, transfer, write_report
-from asradv_core.study.report.cards import word_diff
+from asradv_core.report.cards import word_diff
 from asradv_core.testing import ToyBackend
 
 HOSTILE = "=1+1 <script>alert(1)</script> $x_1$ \\input{a} 50% & #2"
@@ -72,7 +72,7 @@ def test_the_csv_holds_the_studys_figures(toy, corpus, tmp_path):
 
 
 def test_a_large_run_shows_a_part_and_can_show_all(cli, corpus, tmp_path, monkeypatch):
-    monkeypatch.setattr("asradv_core.study.report.page._CARDS_PER_PAGE", 4)
+    monkeypatch.setattr("asradv_core.report.page._CARDS_PER_PAGE", 4)
     run = attack_dataset("toy", corpus, tmp_path / "run").path
     assert cli("report", run, "--examples", 2)[0] == 0
     assert "first 2 of 6" in (run / "report.html").read_text()

@@ -14,7 +14,7 @@ import pytest
 from helpers import stop_at
 
 from asradv_core import PGD, RunError, Study, attack_dataset, evaluate, transfer
-from asradv_core.run_folder import RunFolder
+from asradv_core.runs.folder import RunFolder
 from asradv_core.study import workers
 from asradv_core.testing import toy_speech
 

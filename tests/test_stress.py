@@ -7,8 +7,8 @@ import pytest
 import soundfile
 
 from asradv_core import Result, Study
+from asradv_core.report import cards
 from asradv_core.study import bench, conduct, runner, scoring
-from asradv_core.study.report import cards
 
 COMMANDS = {
     "attack": "attack --model toy --num-iter 3",

@@ -23,7 +23,7 @@ from asradv_core import (
     transcribe,
     transfer,
 )
-from asradv_core.study.tally import error_rate
+from asradv_core.runs.rates import error_rate
 from asradv_core.tensors import scale_gradient
 from asradv_core.testing import ToyBackend, toy_speech
 

@@ -17,9 +17,9 @@ from asradv_core import (
     snr_db,
     wer,
 )
-from asradv_core.goals import Goal
 from asradv_core.testing import ToyBackend
 from asradv_core.testing.toy import LABELS
+from asradv_core.text.goals import Goal
 
 
 def test_normalize():

@@ -10,16 +10,16 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from asradv_core.backend import Backend, as_backends
 from asradv_core.channels.base import Channel, as_channel
 from asradv_core.channels.reverb import Reverb, as_rooms
 from asradv_core.errors import InputError
-from asradv_core.goals import Texts, make_goals
+from asradv_core.models.contracts import Backend, as_backends
 from asradv_core.optim.monitor import Progress
 from asradv_core.optim.problem import Models, Problem
-from asradv_core.result import Result
+from asradv_core.runs.result import Result
 from asradv_core.settings import COUNT, Settings, one_of, optional, setting, whole
 from asradv_core.tensors import length_mask
+from asradv_core.text.goals import Texts, make_goals
 
 SEED = whole(0)
 

@@ -13,22 +13,24 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from asradv_core import masking, metrics
 from asradv_core.attacks.records import describe_condition, describe_models
 from asradv_core.attacks.survival import survival
-from asradv_core.audio import Audio, as_clips
-from asradv_core.backend import transcribe
-from asradv_core.batching import is_out_of_memory, plan_batches
+from asradv_core.audio import masking
+from asradv_core.audio.batch import to_batch
+from asradv_core.audio.clip import Audio, as_clips
+from asradv_core.audio.distortion import db_distortion, snr_db
 from asradv_core.channels.base import Draw
 from asradv_core.errors import AsradvError, InputError
-from asradv_core.example import Example
-from asradv_core.goals import Goal, Texts, make_goals
+from asradv_core.models.batching import is_out_of_memory, plan_batches
+from asradv_core.models.contracts import transcribe
 from asradv_core.optim import norms
 from asradv_core.optim.monitor import Monitor, Progress
 from asradv_core.optim.problem import Hearing, Models, Problem
-from asradv_core.result import Interrupted, Result
-from asradv_core.tensors import to_batch, unpad
-from asradv_core.text import distinct_names
+from asradv_core.runs.example import Example
+from asradv_core.runs.result import Interrupted, Result
+from asradv_core.tensors import unpad
+from asradv_core.text.goals import Goal, Texts, make_goals
+from asradv_core.text.names import distinct_names
 
 if TYPE_CHECKING:
     from asradv_core.attacks.base import Attack
@@ -219,8 +221,8 @@ class Call:
             reference=None if goal.targeted else goal.text,
             success=all(map(goal.is_met, heard, clean)) and not already_met,
             already_met=already_met,
-            snr_db=metrics.snr_db(case.clean, audio),
-            peak_db=metrics.db_distortion(case.clean, audio),
+            snr_db=snr_db(case.clean, audio),
+            peak_db=db_distortion(case.clean, audio),
             l_theta=masking.audibility(case.clean, audio),
             passes=problem.monitor.passes[row],
             seconds=seconds,

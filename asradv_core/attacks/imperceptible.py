@@ -9,8 +9,8 @@ from torch import Tensor
 from asradv_core.attacks.base import Attack, Budget
 from asradv_core.attacks.budgeted import require_representable
 from asradv_core.attacks.qin_stages import IR1, IR2, R1, R2, ROOMS_POLLED, Stage1, Stage2
+from asradv_core.audio.masking import REFERENCE_MARGIN_DB
 from asradv_core.errors import SettingError
-from asradv_core.masking import REFERENCE_MARGIN_DB
 from asradv_core.optim import norms
 from asradv_core.optim.audibility import Audibility, require_threshold
 from asradv_core.optim.constraints import Ball, unconstrained

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from torch import Tensor
 
 from asradv_core.attacks.budgeted import BudgetedAttack
-from asradv_core.optim import recipes
 from asradv_core.optim.constraints import Ball
 from asradv_core.optim.keep import by_word_errors
 from asradv_core.optim.loop import Stage, descend
 from asradv_core.optim.problem import Problem
-from asradv_core.optim.shaped import most_errors, shaped_objective, steps_within
 from asradv_core.optim.state import State
+from asradv_core.optim.tuned import recipes
+from asradv_core.optim.tuned.shaped import most_errors, shaped_objective, steps_within
 from asradv_core.settings import COUNT, one_of, optional, setting
 
 _UNTARGETED_STEPS, _TARGETED_STEPS = 20, 100

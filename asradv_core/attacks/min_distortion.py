@@ -7,14 +7,15 @@ from typing import Literal
 from torch import Tensor
 
 from asradv_core.attacks.base import Attack
-from asradv_core.optim import masked, norms, recipes
+from asradv_core.optim import norms
 from asradv_core.optim.audibility import require_threshold
 from asradv_core.optim.constraints import Ball
 from asradv_core.optim.keep import Quietest, norm_of
 from asradv_core.optim.loop import Stage, descend
 from asradv_core.optim.problem import Problem
-from asradv_core.optim.shaped import shaped_objective, steps_within
 from asradv_core.optim.state import State
+from asradv_core.optim.tuned import masked, recipes
+from asradv_core.optim.tuned.shaped import shaped_objective, steps_within
 from asradv_core.settings import COUNT, FRACTION, one_of, optional, setting
 
 

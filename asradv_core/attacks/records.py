@@ -6,11 +6,11 @@ from typing import Any
 
 from torch import nn
 
-from asradv_core.backend import Transcriber
+from asradv_core.models.contracts import Transcriber
 from asradv_core.plugins.registry import installed
 from asradv_core.settings import describe
 from asradv_core.tensors import checksums
-from asradv_core.text import distinct_names
+from asradv_core.text.names import distinct_names
 
 
 def attack_name(attack: object) -> str:

@@ -5,16 +5,16 @@ from typing import Any
 
 import torch
 
-from asradv_core.audio import Audio
-from asradv_core.backend import Transcriber, transcribe
-from asradv_core.batching import plan_batches
+from asradv_core.audio.batch import to_batch
+from asradv_core.audio.clip import Audio
 from asradv_core.channels.base import Channel, Draw, as_channel
 from asradv_core.errors import SettingError
-from asradv_core.example import Example, Survival
-from asradv_core.goals import Goal
-from asradv_core.metrics import total, word_errors
+from asradv_core.models.batching import plan_batches
+from asradv_core.models.contracts import Transcriber, transcribe
+from asradv_core.runs.example import Example, Survival
 from asradv_core.settings import COUNT, whole
-from asradv_core.tensors import to_batch
+from asradv_core.text.edits import total, word_errors
+from asradv_core.text.goals import Goal
 
 
 def through_channel(

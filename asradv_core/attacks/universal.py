@@ -19,14 +19,14 @@ from asradv_core.attacks.base import SEED
 from asradv_core.attacks.budgeted import BudgetedAttack
 from asradv_core.attacks.call import Call, Case
 from asradv_core.attacks.records import describe_models
-from asradv_core.audio import MAX_SECONDS, Audio
-from asradv_core.backend import Backend, as_backends
+from asradv_core.audio.clip import MAX_SECONDS, Audio
 from asradv_core.errors import InputError, RunError, SettingError
-from asradv_core.goals import Texts
-from asradv_core.optim import shared
+from asradv_core.models.contracts import Backend, as_backends
 from asradv_core.optim.monitor import Progress
 from asradv_core.optim.problem import Models, Problem
+from asradv_core.optim.tuned import shared
 from asradv_core.settings import COUNT, between, one_of, optional, setting
+from asradv_core.text.goals import Texts
 
 FORMAT_VERSION = 1
 _UNTARGETED_SECONDS = 1.0

@@ -9,11 +9,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from asradv_core.audio import Audio, Samples
+from asradv_core.audio.batch import to_batch
+from asradv_core.audio.clip import Audio, Samples
 from asradv_core.errors import InputError, SettingError
 from asradv_core.plugins.specs import build
 from asradv_core.settings import Settings
-from asradv_core.tensors import pad, straight_through, to_batch, unpad
+from asradv_core.tensors import pad, straight_through, unpad
 
 Side = Literal["attack", "judge"]
 

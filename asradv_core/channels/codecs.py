@@ -10,7 +10,7 @@ from typing import Any, ClassVar, Literal
 import numpy as np
 from torch import Tensor
 
-from asradv_core.audio import Samples, resample
+from asradv_core.audio.clip import Samples, resample
 from asradv_core.channels.base import Draw, Opaque
 from asradv_core.channels.effects import BandPass
 from asradv_core.errors import SettingError, first_line

@@ -6,12 +6,13 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from asradv_core.backend import FastForward, Fidelity
 from asradv_core.channels.base import Channel, Draw, Side, as_channel
-from asradv_core.ctc import Emissions
 from asradv_core.errors import SettingError
+from asradv_core.models.contracts import FastForward
+from asradv_core.models.ctc import Emissions
 from asradv_core.settings import describe
 from asradv_core.tensors import unpad
+from asradv_core.toolkit.kernels import Fidelity
 
 
 def defended(model: Any, defence: Any) -> Any:

@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from asradv_core.audio.batch import resample_batch
 from asradv_core.channels.base import Channel, Draw, fit
 from asradv_core.channels.reverb import convolve
 from asradv_core.errors import SettingError
@@ -18,7 +19,7 @@ from asradv_core.settings import (
     setting,
     whole_between,
 )
-from asradv_core.tensors import resample_batch, straight_through
+from asradv_core.tensors import straight_through
 
 _FILTER_SECONDS = 0.032
 

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from asradv_core.audio import Samples
+from asradv_core.audio.clip import Samples
 from asradv_core.channels.base import Channel, Draw, Side
 from asradv_core.errors import InputError, SettingError
 from asradv_core.plugins.specs import build

@@ -73,7 +73,7 @@ def budgets(options: argparse.Namespace) -> dict[str, list[float]]:
 
 def read_inputs(options: argparse.Namespace) -> tuple[Any, bool]:
     """The dataset, and whether the run has targets."""
-    from asradv_core.study.data.dataset import load_dataset
+    from asradv_core.data.dataset import load_dataset
     from asradv_core.study.plan import is_targeted
 
     data = load_dataset(options.inputs, limit=options.limit, seed=options.seed)

@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor
 
-from asradv_core import masking
-from asradv_core.masking import HOP, WINDOW
+from asradv_core.audio import masking
+from asradv_core.audio.masking import HOP, WINDOW
 from asradv_core.optim.problem import Problem
 from asradv_core.optim.state import State
 from asradv_core.tensors import length_mask, pad, unpad

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from asradv_core import metrics
+from asradv_core.audio.distortion import db_distortion, snr_db
 from asradv_core.optim.constraints import Constraint
 from asradv_core.optim.keep import KeepRule, Kept
 from asradv_core.optim.monitor import Progress
@@ -65,5 +65,5 @@ def report(name: str, step: int, steps: int, probe: Probe) -> None:
     if callback := probe.problem.monitor.callback:
         clean = probe.problem.clean[probe.rows[0]].cpu().numpy()
         pair = clean, clean + probe.delta[0].cpu().numpy()
-        levels = metrics.snr_db(*pair), metrics.db_distortion(*pair)
+        levels = snr_db(*pair), db_distortion(*pair)
         callback(Progress(name, step, steps, probe.readings[0][0][0], *levels))

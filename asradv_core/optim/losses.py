@@ -7,10 +7,10 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from asradv_core import ctc
-from asradv_core.ctc import Emissions, Tokens
+from asradv_core.models import ctc
+from asradv_core.models.ctc import Emissions, Tokens
 from asradv_core.optim.state import State
-from asradv_core.vocabulary import Vocabulary
+from asradv_core.text.vocabulary import Vocabulary
 
 
 class Output(NamedTuple):

@@ -7,14 +7,14 @@ from itertools import product
 import torch
 from torch import Tensor
 
-from asradv_core.backend import Fidelity
-from asradv_core.ctc import Emissions, Tokens, greedy_decode
 from asradv_core.errors import GradientError
+from asradv_core.models.ctc import Emissions, Tokens, greedy_decode
 from asradv_core.optim import norms
 from asradv_core.optim.losses import Loss, Output, signed_ctc
 from asradv_core.optim.probe import Probe
 from asradv_core.optim.problem import Problem
 from asradv_core.optim.state import State
+from asradv_core.toolkit.kernels import Fidelity
 
 Measure = Callable[[Tensor, State], Tensor]
 """A figure for each row of a perturbation."""

@@ -7,7 +7,7 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
-from asradv_core.ctc import collapse
+from asradv_core.models.ctc import collapse
 from asradv_core.optim.losses import Output
 from asradv_core.optim.problem import Problem
 

@@ -8,22 +8,18 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from asradv_core import ctc
-from asradv_core.audio import highest_sample
-from asradv_core.backend import (
-    Backend,
-    FastForward,
-    Fidelity,
-    checked,
-    naming_short_clips,
-)
+from asradv_core.audio.batch import resample_batch
+from asradv_core.audio.clip import highest_sample
 from asradv_core.channels.base import Channel, Draw
-from asradv_core.ctc import Emissions, Tokens
 from asradv_core.errors import BackendError, InputError
-from asradv_core.goals import Goal
+from asradv_core.models import ctc
+from asradv_core.models.contracts import Backend, FastForward, checked, naming_short_clips
+from asradv_core.models.ctc import Emissions, Tokens
 from asradv_core.optim.monitor import Monitor
 from asradv_core.settings import UNIT
-from asradv_core.tensors import length_mask, pad, resample_batch, straight_through
+from asradv_core.tensors import length_mask, pad, straight_through
+from asradv_core.text.goals import Goal
+from asradv_core.toolkit.kernels import Fidelity
 
 
 class Models:

@@ -1,1 +1,1 @@
-"""From a dataset to a table: resumable runs, evaluation, transfer and the report."""
+"""From a dataset to a run folder: planning, workers, evaluation and transfer."""

@@ -10,12 +10,13 @@ from asradv_core.attacks.call import Case
 from asradv_core.attacks.max_error import MaxError
 from asradv_core.attacks.min_distortion import MinDistortion
 from asradv_core.attacks.universal import Universal
+from asradv_core.data.utterance import Utterance
 from asradv_core.errors import InputError, SettingError
-from asradv_core.run_folder import RunFolder
+from asradv_core.runs.example import Failure
+from asradv_core.runs.folder import RunFolder
 from asradv_core.study.bench import Bench, Item
 from asradv_core.study.conduct import Folder, Roster, conduct, read_data
-from asradv_core.study.data.utterance import Utterance
-from asradv_core.study.plan import Condition, Failure, Options, as_attacks, is_targeted
+from asradv_core.study.plan import Condition, Options, as_attacks, is_targeted
 from asradv_core.study.runner import load_item
 from asradv_core.study.summary import Study
 

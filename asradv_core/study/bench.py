@@ -8,17 +8,17 @@ import torch
 
 from asradv_core.attacks.call import Call, Case
 from asradv_core.attacks.records import describe_models
-from asradv_core.audio import Audio
-from asradv_core.backend import Transcriber, as_backends, transcribe
+from asradv_core.audio.batch import to_batch
+from asradv_core.audio.clip import Audio
 from asradv_core.channels.defence import defended
 from asradv_core.errors import BackendError, InputError
-from asradv_core.example import Example
-from asradv_core.goals import Goal, make_goals
+from asradv_core.models.contracts import Transcriber, as_backends, transcribe
 from asradv_core.optim.monitor import Progress
 from asradv_core.optim.problem import Hearing, Models
 from asradv_core.plugins.specs import load_backend
-from asradv_core.study.plan import Condition, Failure
-from asradv_core.tensors import to_batch
+from asradv_core.runs.example import Example, Failure
+from asradv_core.study.plan import Condition
+from asradv_core.text.goals import Goal, make_goals
 
 _MOST_HEARINGS_KEPT = 1024
 

@@ -5,18 +5,18 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+from asradv_core.data.dataset import describe_dataset, load_dataset
+from asradv_core.data.utterance import Utterance
 from asradv_core.errors import SettingError
-from asradv_core.goals import make_goals
-from asradv_core.run_folder import RunFolder
+from asradv_core.report.page import write_pages
+from asradv_core.runs.folder import RunFolder
 from asradv_core.study.bench import Bench
-from asradv_core.study.data.dataset import describe_dataset, load_dataset
-from asradv_core.study.data.utterance import Utterance
 from asradv_core.study.plan import Condition, Options
-from asradv_core.study.report.page import write_pages
 from asradv_core.study.runner import Runner, require_some_work
 from asradv_core.study.scoring import score_run
 from asradv_core.study.summary import Study
 from asradv_core.study.workers import executor
+from asradv_core.text.goals import make_goals
 
 Folder = str | os.PathLike[str]
 
@@ -91,7 +91,8 @@ def conduct(
                 score_run(
                     folder, execute, place, names[place], facts[names[place]], device, options
                 )
-            return write_pages(Study(out))
+            write_pages(study := Study(out))
+    return study
 
 
 def score(folder: Folder, model: Any, **keywords: Any) -> Study:
@@ -104,4 +105,5 @@ def score(folder: Folder, model: Any, **keywords: Any) -> Study:
         ((facts, device),) = execute([("describe",)])
         for place, (name, model_facts) in zip(places, facts.items(), strict=True):
             score_run(run, execute, place, name, model_facts, device, options)
-        return write_pages(Study(folder))
+        write_pages(study := Study(folder))
+    return study

@@ -2,27 +2,19 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 from asradv_core.attacks.base import SEED, Attack
 from asradv_core.attacks.budgeted import BudgetedAttack
 from asradv_core.attacks.records import attack_name, describe_condition
+from asradv_core.data.utterance import Utterance
 from asradv_core.errors import SettingError
 from asradv_core.optim.monitor import Progress
 from asradv_core.settings import COUNT, DECIBELS, Settings, one_of, optional, setting
-from asradv_core.study.data.utterance import Utterance
-from asradv_core.study.normalizers import NORMALIZERS
-from asradv_core.text import distinct_names
+from asradv_core.text.names import distinct_names
+from asradv_core.text.normalizers import NORMALIZERS
 
 Role = Literal["attack", "one step", "no gradient", "noise"]
-
-
-class Failure(NamedTuple):
-    """An utterance that could not be processed."""
-
-    id: str
-    condition: str
-    error: str
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -4,13 +4,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
-from asradv_core.batching import plan_batches
+from asradv_core.data.utterance import Utterance
 from asradv_core.errors import InputError, RunError
-from asradv_core.example import Example
-from asradv_core.run_folder import ERRORS, RESULTS, SCORES, RunFolder
+from asradv_core.models.batching import plan_batches
+from asradv_core.runs.example import Example, Failure
+from asradv_core.runs.folder import ERRORS, RESULTS, SCORES, RunFolder
 from asradv_core.study.bench import Item
-from asradv_core.study.data.utterance import Utterance
-from asradv_core.study.plan import Condition, Failure, Options
+from asradv_core.study.plan import Condition, Options
 from asradv_core.study.workers import Executor, Task
 
 # Utterances that are loaded together and sorted into batches.

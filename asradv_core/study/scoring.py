@@ -8,21 +8,23 @@ from typing import Any
 import numpy as np
 
 from asradv_core.attacks.call import generator_for
-from asradv_core.audio import Audio
-from asradv_core.batching import plan_batches
+from asradv_core.audio.clip import Audio
 from asradv_core.errors import InputError, RunError
-from asradv_core.run_folder import ERRORS, SCORES, VICTIMS, Record, RunFolder, first_difference
-from asradv_core.study.plan import Failure, Options
+from asradv_core.models.batching import plan_batches
+from asradv_core.runs.example import Failure
+from asradv_core.runs.folder import (
+    ERRORS,
+    NOISE_AT,
+    SCORES,
+    VICTIMS,
+    RunFolder,
+    first_difference,
+    noise_key,
+)
+from asradv_core.study.plan import Options
 from asradv_core.study.workers import Executor, Task
 
-_NOISE = " + noise at "
 _WINDOW = 64
-
-
-def noise_key(record: Record) -> str:
-    """Names the clean clip with noise of the example's SNR. Examples as loud share it."""
-    level = record["snr_db"]
-    return str(record["clean_audio"]) + ("" if level is None else f"{_NOISE}{level:.1f}")
 
 
 def score_run(
@@ -84,7 +86,7 @@ def _register(folder: RunFolder, name: str, facts: Mapping[str, Any]) -> None:
 
 
 def _audio(folder: RunFolder, key: str, seed: int, bits: int | None) -> Audio:
-    path, _, level = key.partition(_NOISE)
+    path, _, level = key.partition(NOISE_AT)
     clip = folder.audio(path)
     if not level:
         return clip

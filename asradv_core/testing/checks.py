@@ -8,13 +8,13 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from asradv_core import ctc
 from asradv_core.attacks.bim import BIM
-from asradv_core.audio import Audio
-from asradv_core.backend import checked
-from asradv_core.ctc import Emissions, Tokens
+from asradv_core.audio.clip import Audio
+from asradv_core.models import ctc
+from asradv_core.models.contracts import checked
+from asradv_core.models.ctc import Emissions, Tokens
 from asradv_core.tensors import checksums, pad
-from asradv_core.text import normalize
+from asradv_core.text.normalizers import normalize
 
 # Of the logits' spread: room for float32 sums in another order, and no more.
 _LOGIT_SLACK = 2e-3

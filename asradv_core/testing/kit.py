@@ -6,9 +6,9 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 import torch
 
-from asradv_core.audio import as_clips
-from asradv_core.backend import Transcriber
+from asradv_core.audio.clip import as_clips
 from asradv_core.errors import BackendError, first_line
+from asradv_core.models.contracts import Transcriber
 from asradv_core.settings import one_of
 from asradv_core.testing.checks import CHECKS, Skipped, Subject, Violation
 

@@ -10,9 +10,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from asradv_core.audio import Audio
-from asradv_core.backend import ModuleBackend
-from asradv_core.vocabulary import CharacterVocabulary
+from asradv_core.audio.clip import Audio
+from asradv_core.models.contracts import ModuleBackend
+from asradv_core.text.vocabulary import CharacterVocabulary
 
 LABELS = "_ " + string.ascii_uppercase + "'"
 

@@ -20,9 +20,10 @@ from asradv_core import (
     evaluating,
     row_by_row,
 )
-from asradv_core.backend import FastForward, Fidelity
-from asradv_core.hub import quiet_libraries
+from asradv_core.models.contracts import FastForward
 from asradv_core.tensors import FiniteRoots
+from asradv_core.toolkit.hub import quiet_libraries
+from asradv_core.toolkit.kernels import Fidelity
 from asradv_nemo.fast import FastQuartzNet, is_covered
 
 

@@ -7,10 +7,11 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from asradv_core import Emissions
-from asradv_core.backend import Fidelity
-from asradv_core.kernels import (
+from asradv_core.tensors import length_mask
+from asradv_core.toolkit.kernels import (
     Chain,
     Conv,
+    Fidelity,
     Layer,
     Linear,
     Precision,
@@ -18,7 +19,6 @@ from asradv_core.kernels import (
     choose_precision,
     is_stock,
 )
-from asradv_core.tensors import length_mask
 
 
 def is_covered(encoder: Any, head: Any) -> bool:

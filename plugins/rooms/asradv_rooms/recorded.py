@@ -10,10 +10,11 @@ from pathlib import Path
 import numpy as np
 
 from asradv_core import InputError, LazyResponses, load_audio
-from asradv_core.audio import Samples, find_audio
+from asradv_core.audio.clip import Samples
+from asradv_core.audio.files import find_audio
 from asradv_core.channels.base import Side
 from asradv_core.settings import Settings, between, setting
-from asradv_core.table import decode, read_table
+from asradv_core.toolkit.table import decode, read_table
 
 _INDEXES = ("rirs.csv", "rooms.csv")
 _NAMES_NO_ROOM = ("", "h", "ir", "rir", "room", "impulse", "response", "impulse_response")

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from asradv_core import LazyResponses, SettingError
-from asradv_core.audio import Samples
+from asradv_core.audio.clip import Samples
 from asradv_core.channels.base import Side
 from asradv_core.settings import Settings, between, setting
 

@@ -16,7 +16,8 @@ from asradv_core import (
     evaluating,
     row_by_row,
 )
-from asradv_core.backend import FastForward, Fidelity
+from asradv_core.models.contracts import FastForward
+from asradv_core.toolkit.kernels import Fidelity
 from asradv_wav2vec2.fast import FastWav2Vec2, is_covered, standardize
 
 

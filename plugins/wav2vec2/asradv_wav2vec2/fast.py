@@ -7,10 +7,11 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from asradv_core import Emissions, InputError
-from asradv_core.backend import Fidelity
-from asradv_core.kernels import (
+from asradv_core.tensors import length_mask, scale_gradient
+from asradv_core.toolkit.kernels import (
     Chain,
     Conv,
+    Fidelity,
     Gelu,
     Layer,
     Linear,
@@ -18,8 +19,7 @@ from asradv_core.kernels import (
     choose_precision,
     is_stock,
 )
-from asradv_core.smoothing import QUERY_KEY_GAIN, branch_gains, softness
-from asradv_core.tensors import length_mask, scale_gradient
+from asradv_core.toolkit.shaping import QUERY_KEY_GAIN, branch_gains, softness
 
 _STOCK_CLASSES = ("Wav2Vec2ForCTC", "HubertForCTC")
 

@@ -6,8 +6,8 @@ import torch
 from torch import Tensor
 
 from asradv_core import BackendError, evaluating
-from asradv_core.hub import quiet_libraries
 from asradv_core.tensors import unpad
+from asradv_core.toolkit.hub import quiet_libraries
 
 
 class WhisperTranscriber:

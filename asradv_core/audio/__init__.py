@@ -1,0 +1,1 @@
+"""Clips, their files, and how loud a perturbation of them is."""

@@ -1,0 +1,30 @@
+"""How loud a perturbation is beside its clip."""
+
+import math
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from asradv_core.errors import InputError
+
+
+def snr_db(clean: ArrayLike, adversarial: ArrayLike) -> float:
+    """10 log10(|x|^2 / |delta|^2). Higher is quieter; infinite for no perturbation."""
+    return -_relative_db(clean, adversarial, order=2)
+
+
+def db_distortion(clean: ArrayLike, adversarial: ArrayLike) -> float:
+    """Carlini and Wagner's 20 log10(max|delta| / max|x|), stored as `peak_db`. Lower is quieter."""
+    return _relative_db(clean, adversarial, order=np.inf)
+
+
+def _relative_db(clean: ArrayLike, adversarial: ArrayLike, order: float) -> float:
+    x, y = np.asarray(clean, np.float64).ravel(), np.asarray(adversarial, np.float64).ravel()
+    if x.shape != y.shape:
+        raise InputError(f"the clips have {len(x)} and {len(y)} samples; they must be equally long")
+    signal, noise = float(np.linalg.norm(x, order)), float(np.linalg.norm(y - x, order))
+    if not math.isfinite(signal + noise):
+        raise InputError("the audio holds NaN or infinite samples, so it has no distortion figure")
+    if noise == 0:
+        return -math.inf
+    return 20 * math.log10(noise / signal) if signal else math.inf

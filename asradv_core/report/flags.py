@@ -1,0 +1,94 @@
+"""The signs of a broken evaluation (after Carlini et al., 2019)."""
+
+from collections.abc import Iterator
+from itertools import pairwise
+
+from asradv_core.report.figures import Cell, Figures
+from asradv_core.runs.rates import Rate
+
+_RANDOM_WER = 0.9
+_FRAGILE_WER, _FAINT_NOISE_DB = 0.5, 40
+_STILL_MOVING_SHARE = 0.25
+# Below this, a difference between two error rates is not worth a flag.
+_NOTICEABLE = 0.02
+
+
+def raised_flags(figures: Figures) -> Iterator[str]:
+    cells = [
+        cell for cell in figures.cells if cell.model in figures.conditions[cell.condition]["source"]
+    ]
+    yield from _from_warnings(figures, cells)
+    yield from _random_models(figures, cells)
+    if figures.curve:
+        untargeted = [cell for cell in cells if not figures.conditions[cell.condition]["targeted"]]
+        yield from _beaten_attacks(figures, untargeted)
+        yield from _flat_curves(figures)
+
+
+def _from_warnings(figures: Figures, cells: list[Cell]) -> Iterator[str]:
+    counts = {cell.condition: cell.utterances for cell in cells}
+
+    def where(warning: str, share: float = 0.0) -> str:
+        found = {name: figures.tally.warnings[name][warning] for name in counts}
+        return ", ".join(
+            f"{name or figures.label(name)} ({n} of {counts[name]})"
+            for name, n in found.items()
+            if n > share * counts[name]
+        )
+
+    if places := where("zero_gradient"):
+        yield f"Zero gradients in {places}: the model masks its gradient. Run `asradv check` on it."
+    if places := where("loss_still_moving", _STILL_MOVING_SHARE):
+        yield f"The loss was still moving at the end in {places}: raise num_iter."
+    if where("random_model"):
+        yield (
+            "A random model: the same audio can give other logits, so each figure is one draw. "
+            "Turn dropout and dither off, or attack a random defence with more draws."
+        )
+    if places := where("label_not_used"):
+        yield f"The model cannot emit the true text in {places}: its own transcript was the label."
+    if places := where("interrupted"):
+        yield f"Interrupted in {places}: run the command again to finish."
+
+
+def _random_models(figures: Figures, cells: list[Cell]) -> Iterator[str]:
+    for model in figures.manifest["models"]:
+        own = [cell for cell in cells if cell.model == model]
+        faint = [p for p in figures.curve if p.model == model and p.budget_db >= _FAINT_NOISE_DB]
+        if own and _value(own[0].clean_wer) >= _RANDOM_WER:
+            wer = _value(own[0].clean_wer)
+            yield f"{model} has a clean WER of {wer:.0%}: random weights, or the wrong transcripts?"
+        elif faint and _value(faint[0].noise_wer) - _value(faint[0].clean_wer) >= _FRAGILE_WER:
+            yield f"Faint noise changes most of what {model} hears: random weights?"
+
+
+def _beaten_attacks(figures: Figures, cells: list[Cell]) -> Iterator[str]:
+    rivals = {"noise": "Noise", "one step": "One step", "no gradient": "Kenansville"}
+    for point in figures.curve:
+        best: dict[str, float] = {}
+        for cell in cells:
+            if (cell.model, cell.budget_db) == (point.model, point.budget_db):
+                role = figures.conditions[cell.condition]["role"]
+                best[role] = max(best.get(role, 0), _value(cell.capped_wer))
+        for role, rival in rivals.items():
+            if best.get(role, 0) > best.get("attack", 1) + _NOTICEABLE:
+                yield (
+                    f"{rival} beats the iterative attacks on {point.model} at "
+                    f"{point.budget_db:g} dB: the gradient misleads them."
+                )
+
+
+def _flat_curves(figures: Figures) -> Iterator[str]:
+    for quiet, loud in pairwise(figures.curve):
+        before, after = _value(quiet.capped_worst_wer), _value(loud.capped_worst_wer)
+        same_model = quiet.model == loud.model and loud.model in figures.manifest["models"]
+        # Once nearly every word is wrong there is no room left to grow.
+        if same_model and after <= before and after < _RANDOM_WER:
+            yield (
+                f"The error of {loud.model} does not grow from {quiet.budget_db:g} to "
+                f"{loud.budget_db:g} dB: the attacks are too weak, or the clips too few."
+            )
+
+
+def _value(rate: Rate | None) -> float:
+    return rate.value if rate else 0.0

@@ -1,0 +1,89 @@
+"""A paragraph that states how a run was made, and what to cite for it."""
+
+from typing import Any
+
+from asradv_core.report.figures import Figures
+from asradv_core.runs.folder import VICTIMS
+from asradv_core.text.normalizers import NORMALIZERS
+
+_CITATIONS = {
+    "fgsm": "Goodfellow et al., 2015",
+    "bim": "Kurakin et al., 2017",
+    "pgd": "Madry et al., 2018",
+    "cw": "Carlini and Wagner, 2018",
+    "imperceptible": "Qin et al., 2019",
+    "kenansville": "Abdullah et al., 2021",
+    "universal": "asradv's own, after Neekhara et al., 2019",
+    "min-distortion": "asradv's own",
+    "max-error": "asradv's own",
+}
+_STATED_ELSEWHERE = ("type", "bits", "snr_db")
+_ONLY_WITH_A_CHANNEL = ("draws", "test_draws", "success_rate")
+_STAGES_NOT_RUN = {
+    "imperceptible": ("r1", "r2", "ir1", "ir2"),
+    "robust": ("stage1", "stage2", "ir1", "ir2"),
+    "imperceptible_robust": ("stage1", "stage2"),
+}
+
+
+def methods(figures: Figures) -> str:
+    manifest, tally = figures.manifest, figures.tally
+    count = max((cell.utterances for cell in figures.cells), default=0)
+    budgets: dict[str, list[str]] = {}
+    for name in figures.conditions:
+        levels = budgets.setdefault(_attack(figures, name), [])
+        if (budget := figures.budget(name)) is not None and f"{budget:g}" not in levels:
+            levels.append(f"{budget:g}")
+    attacks = [a + (f" at {', '.join(at)} dB SNR" if at else "") for a, at in budgets.items()]
+    victims = {line["name"]: line["model"] for line in figures.folder.records(VICTIMS)}
+    truth = "each model's transcript of the clean clip"
+    if tally.with_truth:
+        partly = f", or where there is none {truth}" if tally.with_truth < tally.examples else ""
+        truth = f"the given transcripts{partly}"
+    sentences = [
+        f"We attacked {count} utterance{'s' * (count != 1)} on {_models(manifest['models'])} "
+        f"with asradv {manifest['versions'].get('asradv-core', '')} "
+        f"(seed {manifest['seed']}, {manifest['device']}).",
+        f"Perturbations: {'; '.join(attacks)}.",
+        f"Each was judged on the saved {'16-bit' if manifest['bits'] else 'floating-point'} audio, "
+        "by greedy decoding with the unmodified model.",
+        victims
+        and f"The victims were {_models(victims)}; "
+        "their noise baseline is white noise at each example's SNR.",
+        figures.curve
+        and "The worst WER takes, for each utterance, the attack with the most errors.",
+        f"WER is summed edits over summed words, against {truth}, after "
+        f"{NORMALIZERS[manifest['normalizer']]}; "
+        "capped WER counts at most one error for each word.",
+        "Intervals are 95%: a percentile bootstrap over utterances (1000 resamples) for WER, and "
+        "Wilson's for success rates.",
+    ]
+    return " ".join(sentence for sentence in sentences if isinstance(sentence, str))
+
+
+def _attack(figures: Figures, name: str) -> str:
+    condition = figures.conditions[name]
+    settings = condition["settings"]
+    hidden = [*_STATED_ELSEWHERE, *_STAGES_NOT_RUN.get(settings.get("mode"), ())]
+    if not (settings["rooms"] or settings["channel"]):
+        hidden += _ONLY_WITH_A_CHANNEL
+    stated = _value({key: value for key, value in settings.items() if key not in hidden})
+    parts = filter(None, [_CITATIONS.get(condition["attack"]), stated])
+    return f"{figures.label(name)} ({'; '.join(parts)})"
+
+
+def _models(models: dict[str, Any]) -> str:
+    def one(name: str, facts: dict[str, Any]) -> str:
+        notes = [facts.get("head"), facts.get("revision") and f"revision {facts['revision']:.23}"]
+        return f"{name} ({', '.join(filter(None, notes))})" if any(notes) else name
+
+    return ", ".join(one(name, facts) for name, facts in models.items())
+
+
+def _value(value: Any) -> str:
+    if isinstance(value, dict):
+        pairs = (f"{k}={_value(v)}" for k, v in value.items() if v is not None and k != "type")
+        return f"{value['type']}({', '.join(pairs)})" if "type" in value else ", ".join(pairs)
+    if isinstance(value, list):
+        return f"[{', '.join(map(_value, value))}]"
+    return f"{value:.4g}" if isinstance(value, float) else str(value)

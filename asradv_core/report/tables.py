@@ -1,0 +1,178 @@
+"""A study's tables, and each as text, CSV and LaTeX. Users' text stays text in all three."""
+
+import csv
+import io
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+from asradv_core.report.figures import Figures
+from asradv_core.report.flags import raised_flags
+from asradv_core.runs.rates import Rate
+
+_HEADINGS = {
+    "budget_db": "budget (dB)",
+    "utterances": "clips",
+    "snr_db": "SNR (dB)",
+    "clean_wer": "clean WER",
+    "noise_wer": "noise WER",
+    "wer": "WER",
+    "capped_wer": "capped WER",
+    "target_wer": "WER to target",
+    "worst_wer": "worst WER",
+    "capped_worst_wer": "capped worst WER",
+    "target_success": "target reached",
+    "channel_success": "success in channel",
+}
+_LATEX = {
+    **{character: f"\\{character}" for character in "&%$#_{}"},
+    **{character: f"{{{character}}}" for character in "[]*"},
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    "\n": " ",
+}
+
+
+class Table(NamedTuple):
+    name: str
+    title: str
+    columns: Sequence[str]
+    rows: Sequence[Sequence[Any]]
+
+    @property
+    def headings(self) -> list[str]:
+        return [_HEADINGS.get(column, column) for column in self.columns]
+
+    def texts(self) -> list[list[str]]:
+        return [list(map(shown, self.columns, row)) for row in self.rows]
+
+    def compact(self) -> tuple["Table", str]:
+        """Without the columns of names that are the same in every row, which become a caption."""
+        same = {
+            column: self.rows[-1][i]
+            for i, column in enumerate(self.columns)
+            if column in ("source", "model") and len({row[i] for row in self.rows} - {None}) == 1
+        }
+        caption = "; ".join(f"{column} {name}" for column, name in same.items())
+        return _select(self, [c for c in self.columns if c not in same]), caption
+
+
+def tables(figures: Figures) -> Iterator[Table]:
+    """The headline tables, then the one that has every condition."""
+    if figures.curve:
+        yield _filled("curve", "WER against budget", figures.curve)
+    if figures.manifest["kind"] != "evaluate" and figures.tally.scores and figures.cells:
+        yield from _matrices(figures)
+    if figures.cells:
+        yield _filled("conditions", "Every condition", figures.cells)
+
+
+def _filled(name: str, title: str, rows: Sequence[Any]) -> Table:
+    table = Table(name, title, rows[0]._fields, rows)
+    used = (c for c in table.columns if any(getattr(row, c) is not None for row in rows))
+    return _select(table, [column for column in used if column != "condition"])
+
+
+def _select(table: Table, columns: Sequence[str]) -> Table:
+    places = [list(table.columns).index(column) for column in columns]
+    return table._replace(columns=columns, rows=[[row[i] for i in places] for row in table.rows])
+
+
+def _matrices(figures: Figures) -> Iterator[Table]:
+    victims = list(figures.tally.scores)
+    cells = {(cell.condition, cell.model): cell for cell in figures.cells}
+    examples = {cell.condition: cell for cell in figures.cells}
+
+    def row(condition: str, figure: str) -> list[Rate | None]:
+        return [getattr(cells.get((condition, victim)), figure, None) for victim in victims]
+
+    def matrix(name: str, title: str, figure: str) -> Table:
+        rows: list[list[Any]] = []
+        for condition, cell in examples.items():
+            rows.append([cell.source, cell.attack, cell.budget_db, *row(condition, figure)])
+        if figure == "wer":
+            # Noise is shown once for each loudness.
+            levels = {f"{cell.snr_db:.0f}": cell for cell in examples.values()}
+            rows = [
+                [None, "clean", None, *row(next(iter(examples)), "clean_wer")],
+                *(
+                    [None, "noise", round(c.snr_db, 1), *row(c.condition, "noise_wer")]
+                    for c in levels.values()
+                ),
+                *rows,
+            ]
+        return Table(name, title, ["source", "attack", "budget_db", *victims], rows)
+
+    yield matrix("matrix", "WER of each victim against the truth", "wer")
+    if any(cell.wer and cell.wer.value > 1 for cell in figures.cells):
+        yield matrix(
+            "matrix-capped", "The same, with at most one error for each word", "capped_wer"
+        )
+    if any(cell.target_wer for cell in figures.cells):
+        yield matrix("matrix-target", "WER of each victim against the target", "target_wer")
+        yield matrix("matrix-exact", "Exact matches with the target", "success")
+
+
+def shown(column: str, value: Any) -> str:
+    if value is None:
+        return ""
+    if column == "channel_success":
+        return f"{value:.1%}"
+    return f"{round(value, 1):g}" if isinstance(value, float) else str(value)
+
+
+def as_csv(table: Table) -> bytes:
+    """Rates as fractions, each with the two ends of its interval."""
+    has_interval = [
+        any(isinstance(v, Rate) for v in column) for column in zip(*table.rows, strict=True)
+    ]
+
+    def cells(row: Sequence[Any], is_header: bool = False) -> Iterator[Any]:
+        for value, triple in zip(row, has_interval, strict=True):
+            if triple and is_header:
+                yield from (_inert(value + end) for end in ("", "_low", "_high"))
+            else:
+                yield from map(_inert, (value or (None,) * 3) if triple else [value])
+
+    file = io.StringIO()
+    csv.writer(file).writerows([cells(table.columns, True), *map(cells, table.rows)])
+    return file.getvalue().encode(errors="backslashreplace")
+
+
+def _inert(value: Any) -> Any:
+    if isinstance(value, float):
+        return None if math.isnan(value) else round(value, 6)
+    # A spreadsheet would run this as a formula.
+    return f"'{value}" if isinstance(value, str) and value.startswith(tuple("=+-@\t\r")) else value
+
+
+def as_latex(table: Table) -> bytes:
+    """A tabular for the booktabs package."""
+    head, *body = (
+        " & ".join(text.translate(str.maketrans(_LATEX)) for text in row) + r" \\"
+        for row in [table.headings, *table.texts()]
+    )
+    alignment = "".join("l" if c in ("source", "attack", "model") else "r" for c in table.columns)
+    lines = [rf"\begin{{tabular}}{{{alignment}}}", r"\toprule", head, r"\midrule", *body]
+    return "\n".join([*lines, r"\bottomrule", r"\end{tabular}", ""]).encode(
+        errors="backslashreplace"
+    )
+
+
+def as_text(figures: Figures) -> str:
+    """The headline tables, the flags and the count of failures."""
+    lines, listed = [], list(tables(figures))
+    for headline in listed[:-1] or listed:
+        table, caption = headline.compact()
+        rows = [table.headings, *table.texts()]
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        lines += [f"{table.title}{caption and f' ({caption})'}, with 95% intervals"]
+        lines += ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+    lines += [f"Flag: {flag}" for flag in raised_flags(figures)]
+    if figures.failures:
+        lines.append(f"{len(figures.failures)} could not be processed; the report gives the causes")
+    return "\n".join(lines)

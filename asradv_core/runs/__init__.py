@@ -1,0 +1,1 @@
+"""What attacks give, in memory and on disk."""

@@ -1,0 +1,1 @@
+"""Normalisers, vocabularies, error counts, goals and the verdict."""

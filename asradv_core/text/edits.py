@@ -1,0 +1,53 @@
+"""Word and character errors."""
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from rapidfuzz.distance import Levenshtein
+
+from asradv_core.errors import InputError
+from asradv_core.text.normalizers import Normalizer, normalize
+
+
+class Edits(NamedTuple):
+    """Substitutions, deletions and insertions, beside the length of the reference."""
+
+    errors: int
+    length: int
+
+    @property
+    def rate(self) -> float:
+        """Against an empty reference, each inserted unit counts as 100%."""
+        return self.errors / max(self.length, 1)
+
+
+def total(edits: Iterable[Edits]) -> Edits:
+    listed = list(edits)
+    return Edits(sum(e.errors for e in listed), sum(e.length for e in listed))
+
+
+def word_errors(reference: str, heard: str, normalizer: Normalizer = normalize) -> Edits:
+    words = normalizer(reference).split()
+    return Edits(Levenshtein.distance(words, normalizer(heard).split()), len(words))
+
+
+def character_errors(reference: str, heard: str, normalizer: Normalizer = normalize) -> Edits:
+    characters = normalizer(reference)
+    return Edits(Levenshtein.distance(characters, normalizer(heard)), len(characters))
+
+
+def wer(references: str | Sequence[str], heard: str | Sequence[str]) -> float:
+    """Corpus word error rate: summed edits over summed reference words. 1.0 is 100%."""
+    return total(word_errors(*pair) for pair in _pairs(references, heard)).rate
+
+
+def cer(references: str | Sequence[str], heard: str | Sequence[str]) -> float:
+    """Corpus character error rate, spaces included."""
+    return total(character_errors(*pair) for pair in _pairs(references, heard)).rate
+
+
+def _pairs(references: str | Sequence[str], heard: str | Sequence[str]) -> list[tuple[str, str]]:
+    left, right = ([t] if isinstance(t, str) else t for t in (references, heard))
+    if len(left) != len(right):
+        raise InputError(f"got {len(left)} references for {len(right)} transcripts; give one each")
+    return list(zip(left, right, strict=True))

@@ -1,0 +1,97 @@
+"""How one model spells text in its own tokens, and reads its tokens back."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+
+from asradv_core.errors import BackendError, InputError
+from asradv_core.text.normalizers import normalize
+
+
+class Vocabulary(ABC):
+    """Text to token ids and back. CTC's merging of repeats is not its job."""
+
+    blank: int
+    separators: tuple[int, ...] = ()
+    """Tokens that only end a word."""
+    word_starts: tuple[int, ...] = ()
+    """Tokens after which, or with which, a new word begins."""
+
+    @property
+    def silence(self) -> tuple[int, ...]:
+        """Tokens that display nothing."""
+        return (self.blank, *self.separators)
+
+    @abstractmethod
+    def decode(self, ids: Sequence[int]) -> str:
+        """The text of a sequence that holds no blanks."""
+
+    @abstractmethod
+    def _spell(self, text: str) -> list[int] | None:
+        """Ids of the text exactly as it is written, or None where there are none."""
+
+    def encode(self, text: str) -> list[int]:
+        """Ids that decode to the normalised text, in whichever case the model has."""
+        text = normalize(text)
+        ids = self._spell_in_any_case(text)
+        if ids is None:
+            missing = sorted({c for c in text if c != " " and self._spell_in_any_case(c) is None})
+            named = ", ".join(map(repr, missing)) or "some of it"
+            raise InputError(
+                f"the model cannot spell {text!r}: it has no token for {named}; "
+                "write numbers and symbols as words, in the model's alphabet"
+            )
+        return ids
+
+    def _spell_in_any_case(self, text: str) -> list[int] | None:
+        for cased in (text, text.upper()):
+            ids = self._spell(cased) if cased else []
+            if ids is not None and self.blank not in ids and normalize(self.decode(ids)) == text:
+                return ids
+        return None
+
+
+class CharacterVocabulary(Vocabulary):
+    """One token a character. `tokens[i]` is the label of logit `i`.
+
+    `blank` may be `len(tokens)`, for models whose labels leave it out. `separator` is the label
+    that stands for a space; by default " " or "|", whichever is among the tokens.
+    """
+
+    def __init__(self, tokens: Sequence[str], blank: int, separator: str | None = None) -> None:
+        if not 0 <= blank <= len(tokens):
+            raise BackendError(f"blank must be an index from 0 to {len(tokens)}, not {blank}")
+        self.blank = blank
+        separator = separator or (" " if " " in tokens else "|")
+        self._shown = [" " if token == separator else token for token in tokens]
+        self._ids = {token: i for i, token in enumerate(self._shown) if i != blank}
+        self.separators = self.word_starts = (self._ids[" "],) if " " in self._ids else ()
+
+    def decode(self, ids: Sequence[int]) -> str:
+        known = len(self._shown)
+        return "".join(self._shown[i] if i < known else "<unk>" for i in ids).strip()
+
+    def _spell(self, text: str) -> list[int] | None:
+        return [self._ids[c] for c in text] if set(text) <= self._ids.keys() else None
+
+
+class SubwordVocabulary(Vocabulary):
+    """Pieces of words, through the model's own tokenizer. `pieces[i]` is the label of logit `i`."""
+
+    def __init__(
+        self,
+        pieces: Sequence[str],
+        blank: int,
+        encode: Callable[[str], Sequence[int]],
+        decode: Callable[[list[int]], str],
+        word_mark: str = "\u2581",
+    ) -> None:
+        self.blank = blank
+        self._encode, self._decode = encode, decode
+        self.separators = tuple(i for i, piece in enumerate(pieces) if piece == word_mark)
+        self.word_starts = tuple(i for i, piece in enumerate(pieces) if piece.startswith(word_mark))
+
+    def decode(self, ids: Sequence[int]) -> str:
+        return self._decode(list(ids)).strip() if ids else ""
+
+    def _spell(self, text: str) -> list[int]:
+        return list(self._encode(text))
