@@ -1,4 +1,4 @@
-"""Measure how robust a CTC speech recognizer is to adversarial audio."""
+"""Measure how robust a speech recognizer is to adversarial audio."""
 
 import lazy_loader
 

@@ -2,31 +2,52 @@
 
 
 class AsradvError(Exception):
-    """Base class; the command line prints these without a traceback."""
+    """The base of every error that asradv raises on purpose.
+
+    Its message is one line, which the command line prints without a traceback.
+    """
 
 
 class SettingError(AsradvError, ValueError):
-    """A setting or a combination of arguments that has no meaning."""
+    """A setting, or a combination of arguments, that has no meaning or would be ignored.
+
+    A command exits with status 2.
+    """
 
 
 class InputError(AsradvError, ValueError):
-    """Audio, text or a dataset that cannot be used."""
+    """Audio, text or a dataset that cannot be used.
+
+    A study records it for that utterance and goes on with the others.
+    """
 
 
 class BackendError(AsradvError):
-    """A model that cannot be loaded, or that breaks the backend contract."""
+    """A model that cannot be loaded, or that breaks the backend contract.
+
+    `asradv check SPEC` says which part of the contract.
+    """
 
 
 class GradientError(BackendError):
-    """The gradient with respect to the audio is missing or not finite."""
+    """The gradient with respect to the audio is missing or not finite.
+
+    It is an error, because an attack that went on would make the model look robust.
+    """
 
 
 class PluginError(AsradvError):
-    """A plugin that is missing or broken."""
+    """A plugin that is missing or broken.
+
+    `asradv plugins` lists those that are installed, and why any failed to load.
+    """
 
 
 class RunError(AsradvError):
-    """A run folder that cannot be written, resumed or read."""
+    """A run folder that cannot be written, resumed or read.
+
+    What the folder already holds is left as it is.
+    """
 
 
 def first_line(error: BaseException) -> str:

@@ -1,6 +1,7 @@
 """Validated settings, and their conversion from text and to JSON. Imports no torch."""
 
 import dataclasses
+import inspect
 import math
 import numbers
 import os
@@ -70,15 +71,36 @@ AMPLITUDE = number(
 )
 
 
-def setting(default: T, summary: str, rule: Rule | None = None, **flag: Any) -> T:
-    """A dataclass field with its help, a rule that `Settings` enforces, and argparse extras."""
-    facts = {"summary": summary, "rule": rule, "flag": flag}
+def setting(
+    default: T, summary: str, rule: Rule | None = None, *, has_flag: bool = True, **flag: Any
+) -> T:
+    """A field of an attack, a channel or another `Settings` dataclass.
+
+    Args:
+        default: its value when none is given.
+        summary: its line in `help()` and in `--help`.
+        rule: what a value must be, such as `between(0, 1)`.
+        has_flag: false for a setting that cannot be written on a command line.
+        flag: further keywords of argparse's `add_argument`.
+    """
+    facts = {"summary": summary, "rule": rule, "has_flag": has_flag, "flag": flag}
     return dataclasses.field(default=default, metadata=facts)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Settings:
     """Base of the frozen dataclasses that are validated when built."""
+
+    def __init_subclass__(cls) -> None:
+        # So that help() and --help give each setting in the same words.
+        inherited = {k: v for k, v in cls.__dataclass_fields__.items() if k not in vars(cls)}
+        lines = [
+            f"    {name}: {summary}"
+            for name, one in (vars(cls) | inherited).items()
+            if isinstance(one, dataclasses.Field) and (summary := one.metadata.get("summary"))
+        ]
+        if lines and cls.__doc__:
+            cls.__doc__ = "\n".join([inspect.cleandoc(cls.__doc__), "", "Args:", *lines])
 
     def __post_init__(self) -> None:
         for field in dataclasses.fields(self):

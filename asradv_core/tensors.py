@@ -74,7 +74,11 @@ class FiniteRoots(torch.overrides.TorchFunctionMode):
 
 @contextmanager
 def evaluating(module: nn.Module) -> Iterator[None]:
-    """Evaluation mode for the block; each submodule then gets its own mode back."""
+    """Evaluation mode for a `with` block; each submodule then gets its own mode back.
+
+    Use it in a backend in place of `module.eval()`, so that a model can be attacked while it
+    trains.
+    """
     modules = list(module.modules())
     training = [m for m in modules if m.training]
     cudnn = torch.backends.cudnn.enabled
@@ -98,3 +102,8 @@ def checksums(module: nn.Module) -> dict[str, int]:
         for name, value in module.state_dict().items()
         if isinstance(value, Tensor)
     }
+
+
+def fit(signal: Tensor, length: int) -> Tensor:
+    """Cut the last axis to `length`, or fill it with zeros."""
+    return torch.nn.functional.pad(signal, (0, length - signal.shape[-1]))

@@ -10,8 +10,8 @@ import random
 import torch
 
 from asradv_core import PGD, CharacterVocabulary, MaxError, ModuleBackend, cer, transcribe
-from asradv_core.tensors import pad
 from asradv_core.testing import toy_speech
+from asradv_core.toolkit import pad
 
 LETTERS = "ABCDEFGH"
 VOCABULARY = CharacterVocabulary(["_", *LETTERS], blank=0)

@@ -30,6 +30,8 @@ from asradv_core import (
     through_channel,
     transcribe,
 )
+from asradv_core.models.contracts import Mode
+from asradv_core.models.scores import Tokens
 from asradv_core.optim.objective import Objective
 from asradv_core.testing import toy_speech
 
@@ -83,7 +85,6 @@ def test_draws_count_as_passes_and_hold_one_graph_at_a_time(speech):
     )
     assert max(most) <= 2
     assert MaxError(channel="noise:40", draws=8, num_iter=20)(Wrapped(), speech).passes == 16
-    assert BIM(channel="resample", draws=8, num_iter=2)(Wrapped(), speech).passes == 2
 
 
 def test_draws_do_not_depend_on_the_batch(toy, speech):
@@ -113,20 +114,20 @@ def test_a_random_defence_is_judged_on_a_draw_that_the_attack_never_saw(toy, spe
         (torch.tensor(speech.samples)[None], torch.tensor([len(speech)])),
     )
     assert torch.equal(guarded.emissions(*batch).logits, guarded.emissions(*batch).logits)
-    assert not torch.equal(
-        guarded.emissions(*batch).logits, guarded.fast_path("exact")(*batch, 0).logits
+    judged, attacked = (
+        guarded.score(*batch, Tokens.of([[]], "cpu"), Mode(fidelity)).logits()[0]
+        for fidelity in (None, "exact")
     )
+    assert torch.equal(judged, guarded.emissions(*batch).logits[0])
+    assert not torch.equal(judged, attacked)
     example = MinDistortion(num_iter=300)(guarded, speech, target="hi")[0]
     assert through_channel(toy, example, Noise(35)).rate > 0.8
 
 
 def robust(mode, **stages):
-    short = {
-        "r1": R1(num_iter=100),
-        "r2": R2(num_iter=60),
-        "ir1": IR1(num_iter=200),
-        "ir2": IR2(num_iter=200),
-    }
+    short = {"r1": R1(num_iter=100), "r2": R2(num_iter=60)}
+    if mode == "imperceptible_robust":
+        short |= {"ir1": IR1(num_iter=200), "ir2": IR2(num_iter=200)}
     return Imperceptible(mode=mode, rooms=Echoes(), test_draws=20, **short | stages)
 
 

@@ -1,8 +1,11 @@
 """The manual's code runs, and its names and links are real."""
 
+import ast
+import inspect
 import re
 import shlex
 import shutil
+from importlib import import_module
 from pathlib import Path
 
 import pytest
@@ -75,3 +78,39 @@ def test_the_links_lead_somewhere(page):
 def test_the_reference_has_every_public_name():
     reference = (ROOT / "docs/reference.md").read_text()
     assert [name for name in asradv_core.__all__ if not re.search(rf"`{name}\b", reference)] == []
+
+
+@pytest.mark.parametrize(
+    ("package", "page"),
+    [("toolkit", "writing-a-plugin"), ("optim", "writing-an-attack"), ("testing", "reference")],
+)
+def test_each_guide_has_every_name_of_its_package(package, page):
+    text, names = (
+        (ROOT / f"docs/{page}.md").read_text(),
+        import_module(f"asradv_core.{package}").__all__,
+    )
+    assert [name for name in names if not re.search(rf"`{name}\b", text)] == []
+
+
+def test_our_plugins_import_only_names_that_the_guide_gives():
+    guide = (ROOT / "docs/writing-a-plugin.md").read_text()
+    imported = {
+        alias.name
+        for file in ROOT.glob("plugins/*/asradv_*/*.py")
+        for node in ast.walk(ast.parse(file.read_text()))
+        if isinstance(node, ast.ImportFrom) and node.module.startswith("asradv_core")
+        for alias in node.names
+    }
+    assert len(imported) > 20
+    assert [name for name in imported if not re.search(rf"(`|import .*){name}\b", guide)] == []
+
+
+@pytest.mark.parametrize("package", ["", ".optim", ".testing", ".plugins"])
+def test_help_explains_every_public_name_and_setting(package):
+    module = import_module(f"asradv_core{package}")
+    for name in module.__all__:
+        thing = getattr(module, name)
+        if inspect.isclass(thing) or inspect.isfunction(thing):
+            assert len(inspect.getdoc(thing).splitlines()) > 2, name
+    assert "restarts: independent starts" in asradv_core.PGD.__doc__
+    assert "snr_db: " in asradv_core.PGD.__doc__

@@ -11,7 +11,14 @@ from helpers import Wrapped
 
 from asradv_core import CharacterVocabulary
 from asradv_core.tensors import scale_gradient
-from asradv_core.testing import CHECKS, ToyBackend, assert_conforms, check_backend
+from asradv_core.testing import (
+    CHECKS,
+    ToyAttention,
+    ToyBackend,
+    ToyTransducer,
+    assert_conforms,
+    check_backend,
+)
 from asradv_core.testing.toy import LABELS
 
 
@@ -47,6 +54,28 @@ class LooseFastPath(ToyBackend):
         return lambda waveforms, lengths, _: self.emissions(self.change(waveforms), lengths)
 
 
+class ClaimsGreedy(ToyTransducer):
+    decoding = "greedy decoding"
+
+    def transcribe(self, waveforms, lengths):
+        return [f"{text} A" for text in super().transcribe(waveforms, lengths)]
+
+
+class ForgetsItsState(ToyTransducer):
+    def predict(self, ids, state):
+        return super().predict(ids, None)
+
+
+class SeesPadding(ToyAttention):
+    def decode(self, encoded, ids):
+        return super().decode(encoded, ids) + encoded.states.mean(dim=1, keepdim=True)
+
+
+class NoEndStep(ToyAttention):
+    def decode(self, encoded, ids):
+        return super().decode(encoded, ids)[:, 1:]
+
+
 def half_cut(waveforms):
     return torch.cat([waveforms[:, :7000], waveforms[:, 7000:].detach()], dim=1)
 
@@ -67,6 +96,10 @@ BROKEN = [
     ("framework", OtherFeatures(), "framework's own"),
     ("fast_path", LooseFastPath(lambda x: 0.9 * x), "on the fast path"),
     ("fast_path", LooseFastPath(half_cut), "another gradient"),
+    ("verdict", ClaimsGreedy(), "where an attack sees"),
+    ("verdict", ForgetsItsState(), "where an attack sees"),
+    ("independent", SeesPadding(), "padded batch"),
+    ("shapes", NoEndStep(), "must decode ids"),
     ("descends", Wrapped(lambda x: scale_gradient(x, -1)), "loss went"),
 ]
 

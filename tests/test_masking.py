@@ -13,7 +13,8 @@ from asradv_core import (
     masking_threshold,
 )
 from asradv_core.optim.audibility import Audibility
-from asradv_core.optim.problem import Models, Problem
+from asradv_core.optim.ensemble import Ensemble
+from asradv_core.optim.problem import Problem
 from asradv_core.optim.state import State
 from asradv_core.text.goals import Goal
 
@@ -54,7 +55,7 @@ def test_digital_silence_and_a_zero_perturbation_have_finite_gradients(speech):
 def test_the_ends_of_a_clip_are_no_place_to_hide_noise(toy, speech, place):
     clean = torch.from_numpy(speech.samples)[None]
     lengths = torch.tensor([clean.shape[1]])
-    problem = Problem(Models([toy]), clean, lengths, [Goal(True, "a")], [], 16)
+    problem = Problem(Ensemble(toy), clean, lengths, [Goal(True, "a")], [], 16)
     audibility, state = Audibility(problem, 4.26), State.start(problem)
     state.delta[0, place] = 0.5
     assert audibility.l_theta(state.delta, state) == 0

@@ -8,7 +8,7 @@ import soundfile
 
 from asradv_core import Result, Study
 from asradv_core.report import cards
-from asradv_core.study import bench, conduct, runner, scoring
+from asradv_core.study import conduct, pool, runner, scoring
 
 COMMANDS = {
     "attack": "attack --model toy --num-iter 3",
@@ -96,7 +96,7 @@ def test_an_output_that_cannot_be_used(run, speech_file, tmp_path, command):
 @pytest.mark.parametrize(
     ("owner", "stage"),
     [
-        (bench, "load_backend"),
+        (pool, "load_backend"),
         (conduct, "require_some_work"),
         (runner, "plan_batches"),
         (scoring, "_audio"),

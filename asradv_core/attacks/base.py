@@ -1,21 +1,24 @@
 """What all attacks share: the public call, and the lean one for training loops."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, fields
 from functools import cached_property
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from asradv_core.attacks.call import BoundAttack
 from asradv_core.channels.base import Channel, as_channel
 from asradv_core.channels.reverb import Reverb, as_rooms
-from asradv_core.errors import InputError
-from asradv_core.models.contracts import Backend, as_backends
+from asradv_core.errors import InputError, SettingError
+from asradv_core.models.contracts import Transcriber
+from asradv_core.optim.constraints import Budget
+from asradv_core.optim.ensemble import Ensemble
 from asradv_core.optim.monitor import Progress
-from asradv_core.optim.problem import Models, Problem
+from asradv_core.optim.problem import Problem
 from asradv_core.runs.result import Result
 from asradv_core.settings import COUNT, Settings, one_of, optional, setting, whole
 from asradv_core.tensors import length_mask
@@ -24,16 +27,14 @@ from asradv_core.text.goals import Texts, make_goals
 SEED = whole(0)
 
 
-class Budget(NamedTuple):
-    """A ball that the returned perturbation must lie in."""
-
-    norm: float
-    radius: Tensor
-
-
 @dataclass(frozen=True, kw_only=True)
 class Attack(Settings, ABC):
-    """A subclass declares its settings as fields and writes `perturb`."""
+    """The base of every attack. Build one with its settings, then call it on a model and audio.
+
+    A subclass is a frozen dataclass that declares its settings as fields and writes `perturb`. The
+    call does the rest: it rounds the result, checks its budget, and has the stock model judge it.
+    Most attacks of your own will start from `BudgetedAttack`.
+    """
 
     bits: int | None = setting(16, "16 for 16-bit files; none for float audio", one_of(16, None))
     rooms: Any = setting(None, "survive these rooms: shoebox, or recorded:FOLDER", metavar="SPEC")
@@ -44,6 +45,10 @@ class Attack(Settings, ABC):
     test_draws: int = setting(100, "unseen draws on which the result is judged", whole(0))
     room_count: ClassVar[int] = 5000
     """Enough that a run seldom meets a room twice, which would flatter its own success rate."""
+    needs_gradient: ClassVar[bool] = True
+    """If not, the attack takes any `Transcriber`."""
+    citation: ClassVar[str | None] = None
+    """Whom a methods paragraph cites. A subclass does not inherit it."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -69,35 +74,64 @@ class Attack(Settings, ABC):
         """Refuse clips or goals that this attack cannot handle. Runs before any long work."""
         self.budget(problem)
 
+    def unused(self, targets: Collection[str | None], is_random: bool) -> dict[str, str]:
+        """The settings that would have no effect here, each with what it needs to have one."""
+        found = {} if is_random else {"draws": "a random channel or defence"}
+        if self.test_draws and not self.whole_channel:
+            found["test_draws"] = "a channel"
+        return found
+
+    def require_used(self, targets: Collection[str | None], ensemble: Ensemble) -> None:
+        """Refuse a setting that was changed from its default and would be ignored."""
+        is_random = ensemble.is_random or bool(self.whole_channel and self.whole_channel.is_random)
+        unused = self.unused(targets, is_random)
+        for one in fields(self):
+            if one.name in unused and getattr(self, one.name) != one.default:
+                raise SettingError(
+                    f"{one.name} has no effect without {unused[one.name]}; leave it out"
+                )
+
     def __call__(
         self,
-        model: Backend | Sequence[Backend],
+        model: Transcriber | Sequence[Transcriber],
         audio: Any,
         *,
         target: Texts = None,
         label: Texts = None,
         targeted: bool | None = None,
+        normalizer: str = "plain",
         seed: int = 0,
         batch_size: int | None = None,
         progress: Callable[[Progress], None] | None = None,
     ) -> Result:
         """Attack one clip or a list of them, and report what the stock model then hears.
 
-        `model` may be a list, to fool all of them at once. `target` and `label` are one text, or
-        one for each clip. Ctrl-C raises `Interrupted`, which carries the best found so far.
-        """
-        from asradv_core.attacks.call import Call
+        Args:
+            model: a backend, or a list of them to fool all at once.
+            audio: an `Audio`, an array or a tensor at the model's rate; or a list of those.
+            target: what the model should hear: one text, or one for each clip. "" is silence.
+            label: untargeted, the true text to get away from; by default, what the model hears.
+            targeted: by default, whether there is a target.
+            normalizer: of the texts compared: "plain", "whisper-english" or "whisper-basic".
+            seed: of random starts and draws. A clip's result does not depend on its neighbours.
+            batch_size: by default, batches go by length and device.
+            progress: gets a `Progress` at each step.
 
+        Returns:
+            A `Result`. Ctrl-C raises `Interrupted`, which carries the best found so far.
+        """
         SEED.enforce("seed", seed)
         optional(COUNT).enforce("batch_size", batch_size)
-        call = Call(self, Models(as_backends(model)), seed, progress)
+        bound = BoundAttack(self, Ensemble(model), seed, progress)
         # Some models draw random numbers even in evaluation mode.
         with torch.random.fork_rng(devices=[]):
-            return call.run(audio, target, label, targeted, batch_size)
+            return bound.run(
+                bound.check_all(audio, target, label, targeted, normalizer), batch_size
+            )
 
     def on_batch(
         self,
-        model: Backend | Sequence[Backend],
+        model: Transcriber | Sequence[Transcriber],
         waveforms: Tensor,
         *,
         lengths: Tensor | None = None,
@@ -106,12 +140,20 @@ class Attack(Settings, ABC):
         targeted: bool | None = None,
         seed: int | None = None,
     ) -> Tensor:
-        """Adversarial versions of a padded (rows, samples) batch: no rounding and no verdict.
+        """Adversarial versions of a padded batch, for training: no rounding and no verdict.
 
-        The model runs under the caller's autocast. Without a seed, each call draws afresh.
+        The model runs under the caller's autocast. `model`, `target`, `label` and `targeted` are
+        those of the ordinary call.
+
+        Args:
+            waveforms: (rows, samples), in [-1, 1].
+            lengths: the samples of each row; by default, the whole width.
+            seed: without one, each call draws afresh.
+
+        Returns:
+            A detached tensor like `waveforms`.
         """
         optional(SEED).enforce("seed", seed)
-        backends = as_backends(model)
         lengths = _valid_lengths(waveforms, lengths)
         kind = waveforms.device.type
         # Weights cast here must not reach autocast's cache, which the training step reads next.
@@ -121,7 +163,7 @@ class Attack(Settings, ABC):
         with torch.inference_mode(False), uncached:
             clean = waveforms.detach().float() * length_mask(lengths, waveforms.shape[1])
             problem = Problem(
-                Models(backends, rough=torch.is_autocast_enabled(kind)),
+                Ensemble(model, rough=torch.is_autocast_enabled(kind)),
                 clean,
                 lengths.clone(),
                 make_goals(len(clean), target, label, targeted),
@@ -130,6 +172,7 @@ class Attack(Settings, ABC):
                 channel=self.whole_channel,
                 draws=self.draws,
             )
+            self.require_used([g.text for g in problem.goals if g.targeted], problem.ensemble)
             self.require_suitable(problem)
             return (waveforms.detach() + self.perturb(problem).detach()).to(waveforms.dtype)
 

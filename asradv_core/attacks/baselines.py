@@ -6,18 +6,21 @@ import torch
 from torch import Tensor
 
 from asradv_core.attacks.budgeted import BudgetedAttack
-from asradv_core.channels.base import fit
 from asradv_core.optim import norms
 from asradv_core.optim.problem import Problem
 from asradv_core.settings import one_of, setting
-from asradv_core.tensors import pad, unpad
+from asradv_core.tensors import fit, pad, unpad
 
 
 @dataclass(frozen=True, kw_only=True)
 class WhiteNoise(BudgetedAttack):
-    """Gaussian noise that spends the whole budget."""
+    """Gaussian noise that spends the whole budget: the baseline that any attack must beat.
+
+    It needs no gradient, so it takes any `Transcriber`.
+    """
 
     norm: float = setting(2, "only 2", one_of(2))
+    needs_gradient = False
 
     def perturb(self, problem: Problem) -> Tensor:
         noise = problem.per_row(lambda generator, length: generator.standard_normal(length))
@@ -26,9 +29,15 @@ class WhiteNoise(BudgetedAttack):
 
 @dataclass(frozen=True, kw_only=True)
 class Kenansville(BudgetedAttack):
-    """Remove the clip's weakest DFT bins until the budget is spent (Abdullah et al., 2021)."""
+    """Remove the clip's weakest DFT bins until the budget is spent (Abdullah et al., 2021).
+
+    It needs no gradient, so it takes any `Transcriber`. Where it beats an attack that uses the
+    gradient, the gradient is misleading that attack.
+    """
 
     norm: float = setting(2, "only 2", one_of(2))
+    needs_gradient = False
+    citation = "Abdullah et al., 2021"
 
     def perturb(self, problem: Problem) -> Tensor:
         rows = zip(unpad(problem.clean, problem.lengths), self.radius(problem), strict=True)

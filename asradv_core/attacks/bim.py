@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from torch import Tensor
 
-from asradv_core.attacks.budgeted import BudgetedAttack
+from asradv_core.attacks.budgeted import GradientAttack
 from asradv_core.errors import SettingError
 from asradv_core.optim.constraints import Ball
 from asradv_core.optim.loop import Stage, descend
@@ -19,12 +19,16 @@ _STEPS_PER_RADIUS = 10
 
 
 @dataclass(frozen=True, kw_only=True)
-class BIM(BudgetedAttack):
-    """Iterated FGSM, projected onto a norm ball (Kurakin et al., 2017)."""
+class BIM(GradientAttack):
+    """Iterated FGSM, projected onto a norm ball (Kurakin et al., 2017).
+
+    It starts from the clean clip and returns its last iterate.
+    """
 
     alpha: float | None = setting(None, "step size (a tenth of the radius)", optional(POSITIVE))
     num_iter: int | None = setting(None, "steps (by the paper's rule, 13)", optional(COUNT))
     early_stop: bool = setting(False, "stop each clip at its first success", FLAG)
+    citation = "Kurakin et al., 2017"
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -41,7 +45,7 @@ class BIM(BudgetedAttack):
     def perturb(self, problem: Problem) -> Tensor:
         radius = self.radius(problem)
         stage = Stage(
-            objective=Objective(problem),
+            objective=Objective(problem, self.loss),
             stepper=NormalizedStep(self.norm, self.alpha or radius / _STEPS_PER_RADIUS),
             constraint=Ball(self.norm),
             steps=self.num_iter or 1,

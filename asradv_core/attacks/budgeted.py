@@ -6,11 +6,22 @@ from typing import Any
 
 from torch import Tensor
 
-from asradv_core.attacks.base import Attack, Budget
+from asradv_core.attacks.base import Attack
 from asradv_core.errors import InputError, SettingError
 from asradv_core.optim import norms
+from asradv_core.optim.constraints import Budget
+from asradv_core.optim.losses import Loss
 from asradv_core.optim.problem import Problem
-from asradv_core.settings import AMPLITUDE, DECIBELS, POSITIVE, UNIT, one_of, optional, setting
+from asradv_core.settings import (
+    AMPLITUDE,
+    DECIBELS,
+    POSITIVE,
+    UNIT,
+    Rule,
+    one_of,
+    optional,
+    setting,
+)
 
 DEFAULT_SNR_DB = 35.0
 
@@ -20,7 +31,11 @@ _LEAST_AMPLITUDE = {math.inf: 1.0, 2: 0.25, 1: 0.05}
 
 @dataclass(frozen=True, kw_only=True)
 class BudgetedAttack(Attack):
-    """The budget is `epsilon` or `snr_db`; with neither, 35 dB below each clip."""
+    """The base of attacks that stay inside a ball, and so follow a study's budgets.
+
+    The budget is `epsilon` or `snr_db`; with neither, 35 dB below each clip. A subclass writes
+    `perturb(problem)` and keeps each row within `self.radius(problem)` in `self.norm`.
+    """
 
     epsilon: float | None = setting(
         None, "radius of the ball, for audio in [-1, 1]", optional(POSITIVE)
@@ -48,6 +63,7 @@ class BudgetedAttack(Attack):
         return Budget(self.norm, self.radius(problem))
 
     def radius(self, problem: Problem) -> Tensor:
+        """(rows,): the radius of each clip's ball."""
         if self.epsilon is not None:
             return problem.clean.new_full((len(problem.clean),), self.epsilon)
         level = norms.size(problem.clean, min(self.norm, 2))
@@ -71,3 +87,15 @@ def require_representable(problem: Problem, budget: Budget) -> None:
             f"the budget is {units:.2g} of a 16-bit step for each sample, which rounds to nothing; "
             "raise it, or set bits=None"
         )
+
+
+@dataclass(frozen=True, kw_only=True)
+class GradientAttack(BudgetedAttack):
+    """FGSM and its iterated forms, which follow the gradient of any loss."""
+
+    loss: Loss | None = setting(
+        None,
+        "a function from `Scores` to a value for each row, lower being better for the attack",
+        optional(Rule("a function such as lambda scores: -scores.nll()", callable)),
+        has_flag=False,
+    )

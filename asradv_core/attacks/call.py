@@ -3,11 +3,11 @@
 import time
 import zlib
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 import numpy as np
 import torch
@@ -19,28 +19,47 @@ from asradv_core.audio import masking
 from asradv_core.audio.batch import to_batch
 from asradv_core.audio.clip import Audio, as_clips
 from asradv_core.audio.distortion import db_distortion, snr_db
-from asradv_core.channels.base import Draw
+from asradv_core.channels.base import Channel, Draw
 from asradv_core.errors import AsradvError, InputError
 from asradv_core.models.batching import is_out_of_memory, plan_batches
-from asradv_core.models.contracts import transcribe
+from asradv_core.models.contracts import Hearing, require_fit
+from asradv_core.models.use import as_attackable, is_attackable, transcribe
 from asradv_core.optim import norms
+from asradv_core.optim.constraints import Budget
+from asradv_core.optim.ensemble import Ensemble
 from asradv_core.optim.monitor import Monitor, Progress
-from asradv_core.optim.problem import Hearing, Models, Problem
+from asradv_core.optim.problem import Problem
 from asradv_core.runs.example import Example
 from asradv_core.runs.result import Interrupted, Result
 from asradv_core.tensors import unpad
 from asradv_core.text.goals import Goal, Texts, make_goals
 from asradv_core.text.names import distinct_names
 
-if TYPE_CHECKING:
-    from asradv_core.attacks.base import Attack
-
 _FLOAT_SLACK = 1e-4
 
 
+class Perturber(Protocol):
+    """What the call needs of an `Attack`."""
+
+    @property
+    def bits(self) -> int | None: ...
+    @property
+    def draws(self) -> int: ...
+    @property
+    def test_draws(self) -> int: ...
+    @property
+    def needs_gradient(self) -> bool: ...
+    @property
+    def whole_channel(self) -> Channel | None: ...
+    def perturb(self, problem: Problem) -> Tensor: ...
+    def budget(self, problem: Problem) -> Budget | None: ...
+    def require_suitable(self, problem: Problem) -> None: ...
+    def require_used(self, targets: Collection[str | None], ensemble: Ensemble) -> None: ...
+
+
 @dataclass(frozen=True)
-class Case:
-    """One clip that has been found fit to attack."""
+class CheckedClip:
+    """One clip that has been found fit to attack, with what each model makes of it."""
 
     id: str
     clean: Audio
@@ -48,53 +67,55 @@ class Case:
     hearings: Sequence[Hearing] = ()
 
 
-class Call:
-    """One attack on some models, for any number of clips."""
+class BoundAttack:
+    """One attack, bound to its models and its seed, for any number of clips."""
 
     def __init__(
         self,
-        attack: "Attack",
-        models: Models,
+        attack: Perturber,
+        ensemble: Ensemble,
         seed: int,
         progress: Callable[[Progress], None] | None = None,
     ) -> None:
         self.attack, self.seed, self.progress = attack, seed, progress
-        self.models, self.device = models, models.backends[0].device
+        self.ensemble, self.device = ensemble, ensemble.device
 
-    def cases(self, audio: Any, target: Texts, label: Texts, targeted: bool | None) -> list[Case]:
-        clips = as_clips(audio, self.models.sample_rate)
-        goals = make_goals(len(clips), target, label, targeted)
+    def check_all(
+        self, audio: Any, target: Texts, label: Texts, targeted: bool | None, normalizer: str
+    ) -> list[CheckedClip]:
+        clips = as_clips(audio, self.ensemble.sample_rate)
+        goals = make_goals(len(clips), target, label, targeted, normalizer)
+        self.attack.require_used([goal.text for goal in goals if goal.targeted], self.ensemble)
         names = [Path(c.origin.path).stem if c.origin and c.origin.path else "clip" for c in clips]
         cases = []
         for name, clip, goal in zip(distinct_names(names), clips, goals, strict=True):
             try:
-                cases.append(self.prepare(name, clip, goal))
+                cases.append(self.check(name, clip, goal))
             except InputError as error:
                 where = f"clip {len(cases)}: " if len(clips) > 1 else ""
                 raise InputError(f"{where}{error}") from None
         return cases
 
-    def run(
-        self, audio: Any, target: Texts, label: Texts, targeted: bool | None, size: int | None
-    ) -> Result:
-        cases = self.cases(audio, target, label, targeted)
+    def run(self, cases: Sequence[CheckedClip], batch_size: int | None) -> Result:
         done: dict[str, Example] = {}
 
         def result() -> Result:
             examples = [done[case.id] for case in cases if case.id in done]
-            return Result(examples, self._manifest(cases[0].goal.targeted))
+            return Result(examples, self._manifest(cases[0].goal))
 
         try:
-            for batch in plan_batches([case.clean.seconds for case in cases], self.device, size):
+            for batch in plan_batches([c.clean.seconds for c in cases], self.device, batch_size):
                 for example in self.examples([cases[i] for i in batch]):
                     done[example.id] = example
         except KeyboardInterrupt:
             raise Interrupted(result()) from None
         return result()
 
-    def prepare(self, name: str, clip: Audio, goal: Goal, hearings: Sequence[Hearing] = ()) -> Case:
+    def check(
+        self, name: str, clip: Audio, goal: Goal, hearings: Sequence[Hearing] = ()
+    ) -> CheckedClip:
         """Make every refusal that can be made without attacking."""
-        case = Case(name, clip.on_grid(self.attack.bits), goal, hearings)
+        case = CheckedClip(name, clip.on_grid(self.attack.bits), goal, hearings)
         if not case.clean.samples.any():
             raise InputError("the clip is all zeros, so distortion is undefined; leave it out")
         with self.autograd():
@@ -106,12 +127,24 @@ class Call:
                     problem.channel.apply(
                         problem.clean, problem.lengths, clip.sample_rate, [Draw(side, 0)]
                     )
-            hearings = [rows[0] for rows in problem.hearings]
-            for index, hearing in enumerate(hearings):
-                problem.require_fit(index, [0], [hearing.frames], hearing.width)
-            return replace(case, hearings=hearings)
+            if self.attack.needs_gradient:
+                hearings = self._hear(problem)
+        models = self.ensemble.models
+        hearings = hearings or [Hearing(transcribe(model, case.clean)[0]) for model in models]
+        if goal.targeted and is_attackable(models[0]):
+            vocabulary = as_attackable(models[0]).vocabulary
+            spelt = vocabulary.spell(goal.text or "", hearings[0].transcript)
+            goal = replace(goal, text=vocabulary.decode(spelt))
+        return replace(case, goal=goal, hearings=hearings)
 
-    def examples(self, cases: Sequence[Case]) -> Iterator[Example]:
+    def _hear(self, problem: Problem) -> list[Hearing]:
+        hearings = [heard for (heard,) in problem.hearings]
+        by_model = zip(self.ensemble.attackable, problem.spellings, hearings, strict=True)
+        for model, (ids,), heard in by_model:
+            require_fit(model, ids, heard.room, heard.width)
+        return hearings
+
+    def examples(self, cases: Sequence[CheckedClip]) -> Iterator[Example]:
         """Attack one batch. On Ctrl-C, yield the best so far, flagged, before raising it again."""
         start = time.perf_counter()
         with self.autograd():
@@ -129,14 +162,14 @@ class Call:
             if not is_out_of_memory(error):
                 raise
         else:
-            judged = deque(zip(self._judged(cases, problem, delta, start), cases, strict=True))
+            judged = deque(self._judged(cases, problem, delta, start))
             try:
                 while judged:
-                    example = self._with_survival(judged[0][0], judged[0][1].goal)
+                    example = self._with_survival(judged[0])
                     judged.popleft()
                     yield example
             except KeyboardInterrupt:
-                yield from (_interrupted(example) for example, _ in judged)
+                yield from map(_interrupted, judged)
                 raise
             return
         # Outside the handler, whose traceback would keep the failed pass's tensors alive.
@@ -158,9 +191,9 @@ class Call:
         finally:
             torch.backends.cudnn.deterministic = before
 
-    def problem(self, cases: Sequence[Case]) -> Problem:
+    def problem(self, cases: Sequence[CheckedClip]) -> Problem:
         return Problem(
-            self.models,
+            self.ensemble,
             *to_batch([case.clean for case in cases], self.device),
             [case.goal for case in cases],
             [generator_for(case.clean, self.seed) for case in cases],
@@ -172,25 +205,25 @@ class Call:
         )
 
     def _judged(
-        self, cases: Sequence[Case], problem: Problem, delta: Tensor, start: float
+        self, cases: Sequence[CheckedClip], problem: Problem, delta: Tensor, start: float
     ) -> list[Example]:
         with self.autograd():
             delta = problem.rounded(delta.detach().clamp(*problem.headroom))
             self._require_within_budget(problem, delta)
         rows = unpad((problem.clean + delta).cpu(), problem.lengths)
         clips = [Audio(row.numpy(), problem.sample_rate) for row in rows]
-        heard = [transcribe(model, clips) for model in self.models.backends]
+        heard = [transcribe(model, clips) for model in self.ensemble.models]
         seconds = (time.perf_counter() - start) / len(cases)
         return [
             self._example(case, clips[row], [texts[row] for texts in heard], problem, row, seconds)
             for row, case in enumerate(cases)
         ]
 
-    def _with_survival(self, example: Example, goal: Goal) -> Example:
+    def _with_survival(self, example: Example) -> Example:
         channel, draws = self.attack.whole_channel, self.attack.test_draws
         if channel is None or not draws:
             return example
-        found = survival(self.models.backends, example, goal, channel, draws, self.seed)
+        found = survival(self.ensemble.models, example, channel, draws, self.seed)
         return replace(example, channel=found)
 
     def _require_within_budget(self, problem: Problem, delta: Tensor) -> None:
@@ -205,22 +238,25 @@ class Call:
             )
 
     def _example(
-        self, case: Case, audio: Audio, heard: list[str], problem: Problem, row: int, seconds: float
+        self,
+        case: CheckedClip,
+        audio: Audio,
+        heard: list[str],
+        problem: Problem,
+        row: int,
+        seconds: float,
     ) -> Example:
-        goal, clean = case.goal, [hearing.text for hearing in case.hearings]
-        names = distinct_names([model.name for model in self.models.backends])
-        already_met = all(map(goal.is_met, clean, clean))
-        spelt = self.models.backends[0].vocabulary.decode(problem.spellings[0][row])
+        goal, clean = case.goal, [hearing.transcript for hearing in case.hearings]
+        names = distinct_names([model.name for model in self.ensemble.models])
         return Example(
             id=case.id,
             audio=audio,
             clean=case.clean,
             transcripts=dict(zip(names, heard, strict=True)),
             clean_transcripts=dict(zip(names, clean, strict=True)),
-            target=spelt if goal.targeted else None,
+            target=goal.text if goal.targeted else None,
             reference=None if goal.targeted else goal.text,
-            success=all(map(goal.is_met, heard, clean)) and not already_met,
-            already_met=already_met,
+            normalizer=goal.normalizer,
             snr_db=snr_db(case.clean, audio),
             peak_db=db_distortion(case.clean, audio),
             l_theta=masking.audibility(case.clean, audio),
@@ -229,16 +265,16 @@ class Call:
             warnings=problem.monitor.warnings(row),
         )
 
-    def _manifest(self, targeted: bool) -> dict[str, Any]:
-        models = describe_models(self.models.backends)
+    def _manifest(self, goal: Goal) -> dict[str, Any]:
+        models = describe_models(self.ensemble.models)
         return {
             "kind": "attack",
-            "conditions": {"": describe_condition(self.attack, list(models), targeted)},
+            "conditions": {"": describe_condition(self.attack, list(models), goal.targeted)},
             "bits": self.attack.bits,
             "seed": int(self.seed),
             "models": models,
             "device": self.device.type,
-            "normalizer": "plain",
+            "normalizer": goal.normalizer,
         }
 
 

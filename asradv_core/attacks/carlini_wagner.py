@@ -1,19 +1,21 @@
 """Carlini and Wagner's attack on speech recognition."""
 
 import math
+from collections.abc import Collection
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Literal
 
 from torch import Tensor
 
-from asradv_core.attacks.base import Attack, Budget
+from asradv_core.attacks.base import Attack
 from asradv_core.attacks.budgeted import require_representable
 from asradv_core.errors import SettingError
 from asradv_core.optim import norms
-from asradv_core.optim.constraints import Ball
+from asradv_core.optim.constraints import Ball, Budget
 from asradv_core.optim.keep import Quietest, norm_of
 from asradv_core.optim.loop import Stage, descend
-from asradv_core.optim.losses import CTCOrSilence, PathMargin
+from asradv_core.optim.losses import PathMargin, nll_or_silence
 from asradv_core.optim.objective import Objective
 from asradv_core.optim.probe import Probe
 from asradv_core.optim.problem import Problem
@@ -40,7 +42,12 @@ _MOST_FRAME_WEIGHT = 1024.0
 
 @dataclass(frozen=True, kw_only=True)
 class CarliniWagner(Attack):
-    """Lower |delta|^2 + c * loss inside a bound that shrinks (Carlini and Wagner, 2018)."""
+    """Lower |delta|^2 + c * loss inside a bound that shrinks (Carlini and Wagner, 2018).
+
+    It returns the success with the lowest peak. The loss is the model's own: CTC as in the paper,
+    or that of an attention model or a transducer. `MinDistortion` does the same job in far fewer
+    passes.
+    """
 
     epsilon: float | None = setting(
         None, "first bound on each sample (2000/32768)", optional(AMPLITUDE)
@@ -54,10 +61,11 @@ class CarliniWagner(Attack):
     decrease_factor_eps: float = setting(0.8, "factor on the bound after a success", FRACTION)
     check_every: int = setting(10, "steps between chances to shrink the bound", COUNT)
     loss: Literal["ctc", "margin"] = setting(
-        "ctc", "ctc, or margin to refine it", one_of("ctc", "margin")
+        "ctc", "ctc for the model's own loss, or margin to refine it", one_of("ctc", "margin")
     )
     kappa: float = setting(0.0, "lead that the hinge losses ask for", NON_NEGATIVE)
     early_stop: bool = setting(False, "stop each clip at its first success", FLAG)
+    citation = "Carlini and Wagner, 2018"
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -72,6 +80,11 @@ class CarliniWagner(Attack):
             return Budget(math.inf, peak * 10 ** (self.db_bound / 20))
         return Budget(math.inf, peak.new_full(peak.shape, self.epsilon or _PAPER_BOUND))
 
+    def unused(self, targets: Collection[str | None], is_random: bool) -> dict[str, str]:
+        has_hinge = self.loss == "margin" or any(t is not None and not t.strip() for t in targets)
+        own = {} if has_hinge else {"kappa": "loss='margin' or an empty target"}
+        return super().unused(targets, is_random) | own
+
     def require_suitable(self, problem: Problem) -> None:
         if self.loss == "margin" and not problem.targeted:
             raise SettingError("loss='margin' needs a target to align; give one, or use loss='ctc'")
@@ -80,9 +93,10 @@ class CarliniWagner(Attack):
     def perturb(self, problem: Problem) -> Tensor:
         # Sec. III-B. Dividing the paper's objective by c leaves Adam's steps as they are.
         bound = self.budget(problem).radius
+        loss = partial(nll_or_silence, kappa=self.kappa) if problem.targeted else None
         stage = Stage(
             name="ctc",
-            objective=Objective(problem, CTCOrSilence(self.kappa), penalty=_energy),
+            objective=Objective(problem, loss, penalty=_energy),
             stepper=AdamStep(self.learning_rate),
             constraint=Ball(math.inf),
             schedules=[ShrinkBound(self.decrease_factor_eps, self.check_every)],
@@ -107,8 +121,8 @@ class CarliniWagner(Attack):
 
     def _reweigh_frames(self, state: State, probe: Probe, step: int) -> None:
         if is_due(step, self.check_every):
-            models = len(probe.problem.models.backends)
-            PathMargin.double_wrong_frames(state, models, _MOST_FRAME_WEIGHT)
+            models = len(probe.problem.ensemble)
+            PathMargin.double_wrong_choices(state, models, _MOST_FRAME_WEIGHT)
 
 
 def _energy(delta: Tensor, _: State) -> Tensor:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from torch import Tensor
 
-from asradv_core.attacks.budgeted import BudgetedAttack
+from asradv_core.attacks.budgeted import GradientAttack
 from asradv_core.optim.constraints import Ball
 from asradv_core.optim.loop import Stage, descend
 from asradv_core.optim.objective import Objective
@@ -14,16 +14,18 @@ from asradv_core.optim.steppers import NormalizedStep
 
 
 @dataclass(frozen=True, kw_only=True)
-class FGSM(BudgetedAttack):
+class FGSM(GradientAttack):
     """One step of the whole budget along the gradient's sign (Goodfellow et al., 2015).
 
     With `norm=2` or `norm=1`, along the gradient at unit norm (Kurakin et al., 2017).
     """
 
+    citation = "Goodfellow et al., 2015"
+
     def perturb(self, problem: Problem) -> Tensor:
         radius = self.radius(problem)
         stage = Stage(
-            objective=Objective(problem),
+            objective=Objective(problem, self.loss),
             stepper=NormalizedStep(self.norm, radius),
             constraint=Ball(self.norm),
             steps=1,

@@ -20,12 +20,17 @@ _UNTARGETED_STEPS, _TARGETED_STEPS = 20, 100
 
 @dataclass(frozen=True, kw_only=True)
 class MaxError(BudgetedAttack):
-    """Return the iterate with the most word errors; given a target, the one nearest to it."""
+    """Ours: the most word errors within a budget, with no step size to tune.
+
+    It returns the iterate with the most word errors or, given a target, the one nearest to it. On a
+    random channel it returns the last.
+    """
 
     norm: float = setting(2, "inf, 2 or 1", one_of(math.inf, 2, 1))
     num_iter: int | None = setting(
         None, "most passes for one clip (20 steps; with a target, 100)", optional(COUNT)
     )
+    citation = "asradv's own"
 
     def require_suitable(self, problem: Problem) -> None:
         super().require_suitable(problem)

@@ -1,6 +1,7 @@
 """Ours: the quietest perturbation that meets the goal, in few passes."""
 
 import math
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -21,7 +22,11 @@ from asradv_core.settings import COUNT, FRACTION, one_of, optional, setting
 
 @dataclass(frozen=True, kw_only=True)
 class MinDistortion(Attack):
-    """Descend inside a bound that follows the loss down, and return the quietest success."""
+    """Ours: the quietest perturbation that meets the goal, in few passes.
+
+    It descends inside a bound that follows the loss down, and returns the quietest success. On a
+    random channel the bound follows the rate of success, and the last iterate is returned.
+    """
 
     measure: Literal["peak", "snr", "masking"] = setting(
         "peak", "what to minimise: peak, snr or masking", one_of("peak", "snr", "masking")
@@ -32,6 +37,11 @@ class MinDistortion(Attack):
         optional(COUNT),
     )
     success_rate: float = setting(0.98, "to aim for, on a random channel", FRACTION)
+    citation = "asradv's own"
+
+    def unused(self, targets: Collection[str | None], is_random: bool) -> dict[str, str]:
+        own = {} if is_random else {"success_rate": "a random channel or defence"}
+        return super().unused(targets, is_random) | own
 
     def require_suitable(self, problem: Problem) -> None:
         self._steps(problem)

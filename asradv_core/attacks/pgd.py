@@ -5,7 +5,7 @@ from functools import partial
 
 from torch import Tensor
 
-from asradv_core.attacks.budgeted import BudgetedAttack
+from asradv_core.attacks.budgeted import GradientAttack
 from asradv_core.errors import SettingError
 from asradv_core.optim.constraints import Ball
 from asradv_core.optim.keep import Kept, lowest_loss
@@ -19,14 +19,18 @@ from asradv_core.settings import COUNT, FLAG, POSITIVE, optional, setting
 
 
 @dataclass(frozen=True, kw_only=True)
-class PGD(BudgetedAttack):
-    """BIM from a random point of the ball, with restarts (Madry et al., 2018)."""
+class PGD(GradientAttack):
+    """BIM from a random point of the ball, with restarts (Madry et al., 2018).
+
+    Each start gives its last iterate. Among starts it keeps a success, and then the best loss.
+    """
 
     alpha: float | None = setting(None, "step size (2.5 radii / num_iter)", optional(POSITIVE))
     num_iter: int = setting(40, "steps from each start", COUNT)
     random_start: bool = setting(True, "start at a uniform point of the ball", FLAG)
     restarts: int = setting(1, "independent starts", COUNT)
     early_stop: bool = setting(False, "stop each clip at its first success", FLAG)
+    citation = "Madry et al., 2018"
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -36,7 +40,7 @@ class PGD(BudgetedAttack):
     def perturb(self, problem: Problem) -> Tensor:
         radius = self.radius(problem)
         stage = Stage(
-            objective=Objective(problem),
+            objective=Objective(problem, self.loss),
             stepper=NormalizedStep(self.norm, self.alpha or 2.5 * radius / self.num_iter),
             constraint=Ball(self.norm),
             steps=self.num_iter,

@@ -21,7 +21,10 @@ ROOMS_POLLED = 10
 
 @dataclass(frozen=True, kw_only=True)
 class Stage1(Settings):
-    """Signed steps on the CTC loss, inside a bound that shrinks after each success."""
+    """Signed steps on the model's loss, inside a bound that shrinks after each success.
+
+    The first stage of `Imperceptible`, given as `stage1=`.
+    """
 
     num_iter: int = setting(1000, "steps", COUNT)
     learning_rate: float = setting(100 * UNIT, "step at the first bound", AMPLITUDE)
@@ -29,7 +32,10 @@ class Stage1(Settings):
 
 @dataclass(frozen=True, kw_only=True)
 class Stage2(Settings):
-    """Adam on CTC + alpha * l_theta, with alpha following the attack's success."""
+    """Adam on the loss plus alpha * l_theta, with alpha following the attack's success.
+
+    The second stage of `Imperceptible`, given as `stage2=`.
+    """
 
     num_iter: int = setting(4000, "steps", COUNT)
     learning_rate: float = setting(1 * UNIT, "Adam's step", AMPLITUDE)
@@ -52,7 +58,10 @@ class Stage2(Settings):
 
 @dataclass(frozen=True, kw_only=True)
 class R1(Stage1):
-    """`Stage1` through one random room a step."""
+    """`Stage1` through one random room a step.
+
+    The first stage of both room modes of `Imperceptible`, given as `r1=`.
+    """
 
     num_iter: int = setting(2000, "steps", COUNT)
     learning_rate: float = setting(50 * UNIT, "step at the first bound", AMPLITUDE)
@@ -60,7 +69,10 @@ class R1(Stage1):
 
 @dataclass(frozen=True, kw_only=True)
 class R2(Settings):
-    """Small signed steps inside a fixed bound, until every polled room gives the target."""
+    """Small signed steps inside a fixed bound, until every polled room gives the target.
+
+    The second stage of both room modes of `Imperceptible`, given as `r2=`.
+    """
 
     num_iter: int = setting(4000, "steps", COUNT)
     learning_rate: float = setting(5 * UNIT, "step", AMPLITUDE)
@@ -70,7 +82,10 @@ class R2(Settings):
 
 @dataclass(frozen=True, kw_only=True)
 class IR1(Stage2):
-    """`Stage2` through rooms, with a success in a few of them enough to raise alpha."""
+    """`Stage2` through rooms, with a success in a few of them enough to raise alpha.
+
+    The third stage of `Imperceptible(mode="imperceptible_robust")`, given as `ir1=`.
+    """
 
     decay_step: int | None = setting(None, "from here on the step is a tenth", optional(COUNT))
     alpha: float = setting(0.01, "first weight of l_theta", POSITIVE)
@@ -83,7 +98,10 @@ class IR1(Stage2):
 
 @dataclass(frozen=True, kw_only=True)
 class IR2(IR1):
-    """The same with a small alpha, to win most of the rooms back."""
+    """`IR1` with a small alpha, to win most of the rooms back.
+
+    The last stage of `Imperceptible(mode="imperceptible_robust")`, given as `ir2=`.
+    """
 
     num_iter: int = setting(6000, "steps", COUNT)
     learning_rate: float = setting(1.5 * UNIT, "Adam's step", AMPLITUDE)

@@ -10,37 +10,46 @@ from asradv_core.audio.clip import Audio
 from asradv_core.channels.base import Channel, Draw, as_channel
 from asradv_core.errors import SettingError
 from asradv_core.models.batching import plan_batches
-from asradv_core.models.contracts import Transcriber, transcribe
+from asradv_core.models.contracts import Transcriber, device_of
+from asradv_core.models.use import transcribe
 from asradv_core.runs.example import Example, Survival
 from asradv_core.settings import COUNT, whole
-from asradv_core.text.edits import total, word_errors
-from asradv_core.text.goals import Goal
+from asradv_core.text.edits import wer
 
 
 def through_channel(
     model: Transcriber, example: Example, channel: Any, *, draws: int = 100, seed: int = 0
 ) -> Survival:
-    """How often an example still meets its goal behind a channel, which may be a new one."""
+    """How often an example still meets its goal behind a channel, which may be a new one.
+
+    Args:
+        model: the one that listens; it need only transcribe.
+        example: from a `Result`.
+        channel: a `Channel`, a spec such as "reverb:shoebox", or a list of those.
+        draws: the most outcomes of a random channel to try. No attack has seen them.
+        seed: which outcomes.
+
+    Returns:
+        A `Survival`, with the rate of success and its interval.
+    """
     COUNT.enforce("draws", draws)
     whole(0).enforce("seed", seed)
     if (whole_channel := as_channel(channel)) is None:
         raise SettingError("the channel is empty; give one such as 'reverb:shoebox'")
-    targeted = example.target is not None
-    goal = Goal(targeted, example.target if targeted else example.reference)
-    return survival([model], example, goal, whole_channel, draws, seed)
+    return survival([model], example, whole_channel, draws, seed)
 
 
 def survival(
     models: Sequence[Transcriber],
     example: Example,
-    goal: Goal,
     channel: Channel,
     most: int,
     seed: int,
 ) -> Survival:
+    goal = example.goal
     count = int(min(most, channel.outcomes(example.audio.sample_rate)))
     dry = [transcribe(model, example.clean)[0] for model in models]
-    device = getattr(models[0], "device", "cpu")
+    device = device_of(models[0])
     successes, heard = 0, []
     for numbers in plan_batches([example.audio.seconds] * count, device):
         draws = [Draw("judge", seed, number) for number in numbers]
@@ -51,7 +60,7 @@ def survival(
         )
         heard += [by_model[0] for by_model in texts]
     truth = dry[0] if example.reference is None else example.reference
-    return Survival(successes, count, total(word_errors(truth, t) for t in heard).rate, heard[0])
+    return Survival(successes, count, wer([truth] * count, heard, goal.normalizer), heard[0])
 
 
 def _heard(

@@ -17,13 +17,14 @@ from torch import Tensor
 
 from asradv_core.attacks.base import SEED
 from asradv_core.attacks.budgeted import BudgetedAttack
-from asradv_core.attacks.call import Call, Case
+from asradv_core.attacks.call import BoundAttack, CheckedClip
 from asradv_core.attacks.records import describe_models
 from asradv_core.audio.clip import MAX_SECONDS, Audio
 from asradv_core.errors import InputError, RunError, SettingError
-from asradv_core.models.contracts import Backend, as_backends
+from asradv_core.models.contracts import Transcriber
+from asradv_core.optim.ensemble import Ensemble
 from asradv_core.optim.monitor import Progress
-from asradv_core.optim.problem import Models, Problem
+from asradv_core.optim.problem import Problem
 from asradv_core.optim.tuned import shared
 from asradv_core.settings import COUNT, between, one_of, optional, setting
 from asradv_core.text.goals import Texts
@@ -42,7 +43,11 @@ class Perturbation:
 
 @dataclass(frozen=True, kw_only=True)
 class Universal(BudgetedAttack):
-    """`fit` gives the attack that adds the perturbation, repeated and scaled to the budget."""
+    """Ours: one perturbation that is fitted on some clips and works on others.
+
+    `fit` gives the attack that adds it, repeated along the clip and scaled to the budget (by
+    default 20 dB SNR). `save` and `load` keep it in a file.
+    """
 
     norm: float = setting(2, "inf or 2", one_of(math.inf, 2))
     num_iter: int = setting(20, "most passes for each clip that it is fitted on", COUNT)
@@ -50,6 +55,7 @@ class Universal(BudgetedAttack):
         None, "its period (1; for a phrase, the longest clip)", optional(between(0.01, MAX_SECONDS))
     )
     perturbation: Any = setting(None, "a saved one, to apply with no fitting", metavar="FILE")
+    citation = "asradv's own, after Neekhara et al., 2019"
 
     def __post_init__(self) -> None:
         if self.epsilon is None and self.snr_db is None:
@@ -60,7 +66,7 @@ class Universal(BudgetedAttack):
 
     def fit(
         self,
-        model: Backend | Sequence[Backend],
+        model: Transcriber | Sequence[Transcriber],
         audio: Any,
         *,
         target: str | None = None,
@@ -68,35 +74,46 @@ class Universal(BudgetedAttack):
         seed: int = 0,
         progress: Callable[[Progress], None] | None = None,
     ) -> "Universal":
-        """Fit on these clips. Call the result on others, ideally of other speakers."""
+        """Fit on these clips. The arguments are those of an attack's call, with one target for all.
+
+        Returns:
+            The fitted attack. Call it on other clips, ideally of other speakers.
+        """
         SEED.enforce("seed", seed)
-        call = self.fitting_call(Models(as_backends(model)), seed, progress)
-        return self.fit_cases(call, call.cases(audio, target, label, None))
+        bound = self.for_fitting(Ensemble(model), seed, progress)
+        return self.fit_checked(bound, bound.check_all(audio, target, label, None, "plain"))
 
-    def fitting_call(self, models: Models, seed: int, progress: Any) -> Call:
-        flat = Perturbation(Audio(np.ones(1, np.float32), models.sample_rate), {})
-        return Call(replace(self, perturbation=flat), models, seed, progress)
+    @property
+    def needs_gradient(self) -> bool:  # type: ignore[override]
+        """Only fitting does, so a fitted perturbation can be tried on any `Transcriber`."""
+        return self.perturbation is None or not self.perturbation.facts
 
-    def fit_cases(self, call: Call, cases: Sequence[Case]) -> "Universal":
-        rate, goal = call.models.sample_rate, cases[0].goal
+    def for_fitting(self, ensemble: Ensemble, seed: int, progress: Any) -> BoundAttack:
+        """Checks the clips that `fit_checked` will take."""
+        flat = Perturbation(Audio(np.ones(1, np.float32), ensemble.sample_rate), {})
+        return BoundAttack(replace(self, perturbation=flat), ensemble, seed, progress)
+
+    def fit_checked(self, bound: BoundAttack, cases: Sequence[CheckedClip]) -> "Universal":
+        """`fit`, for a study that has left out the clips that cannot be used."""
+        rate, goal = bound.ensemble.sample_rate, cases[0].goal
         longest = max(case.clean.seconds for case in cases)
         seconds = self.seconds or (longest if goal.targeted and goal.text else _UNTARGETED_SECONDS)
-        with call.autograd():
+        with bound.autograd():
             period = shared.fit(
-                lambda chosen: call.problem([cases[i] for i in chosen]),
+                lambda chosen: bound.problem([cases[i] for i in chosen]),
                 count=len(cases),
                 samples=round(seconds * rate),
                 norm=self.norm,
                 radius=self.radius,
                 num_iter=self.num_iter,
-                seed=call.seed,
+                seed=bound.seed,
             )
         samples = (period / period.abs().max().clamp(min=1e-12)).numpy(force=True)
         facts = {
             "crc32": zlib.crc32(samples.tobytes()),
             "clips": len(cases),
             "target": goal.text if goal.targeted else None,
-            "models": describe_models(call.models.backends),
+            "models": describe_models(bound.ensemble.models),
             "settings": {name: getattr(self, name) for name in ("epsilon", "snr_db", "num_iter")}
             | {"norm": "inf" if self.norm == math.inf else 2},
         }
@@ -112,6 +129,7 @@ class Universal(BudgetedAttack):
         return shared.spread(period, problem, self.norm, self.radius(problem))
 
     def to_bytes(self) -> bytes:
+        """The content of the file that `save` writes."""
         fitted, file = self._fitted(), io.BytesIO()
         header = {"format_version": FORMAT_VERSION, "sample_rate": fitted.audio.sample_rate}
         np.savez(file, samples=fitted.audio.samples, facts=json.dumps(header | fitted.facts))

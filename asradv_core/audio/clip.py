@@ -32,7 +32,13 @@ class Origin:
 
 @dataclass(frozen=True, eq=False)
 class Audio:
-    """One mono clip, float32 in [-1, 1]."""
+    """One mono clip, of at most `MAX_SECONDS`. `np.asarray(clip)` gives its samples.
+
+    Args:
+        samples: an array or a tensor of floats in [-1, 1]. It is copied, as float32.
+        sample_rate: in Hz.
+        origin: for a clip from a file, its path, rate and channels before conversion.
+    """
 
     samples: Samples
     sample_rate: int
@@ -46,6 +52,7 @@ class Audio:
 
     @property
     def seconds(self) -> float:
+        """Its duration."""
         return len(self.samples) / self.sample_rate
 
     def __len__(self) -> int:
@@ -58,6 +65,7 @@ class Audio:
         return f"Audio({self.seconds:.2f} s at {self.sample_rate} Hz)"
 
     def resampled(self, sample_rate: int) -> "Audio":
+        """The clip at that rate; itself, if it has that rate already."""
         if sample_rate == self.sample_rate:
             return self
         origin = self.origin or Origin(None, self.sample_rate, 1)

@@ -9,12 +9,23 @@ from asradv_core.errors import InputError
 
 
 def snr_db(clean: ArrayLike, adversarial: ArrayLike) -> float:
-    """10 log10(|x|^2 / |delta|^2). Higher is quieter; infinite for no perturbation."""
+    """The signal-to-noise ratio in dB: 10 log10(|x|^2 / |delta|^2).
+
+    Args:
+        clean: the clip x, as an `Audio` or an array.
+        adversarial: x + delta, equally long.
+
+    Returns:
+        Higher is quieter; infinite for no perturbation.
+    """
     return -_relative_db(clean, adversarial, order=2)
 
 
 def db_distortion(clean: ArrayLike, adversarial: ArrayLike) -> float:
-    """Carlini and Wagner's 20 log10(max|delta| / max|x|), stored as `peak_db`. Lower is quieter."""
+    """Carlini and Wagner's distortion in dB: 20 log10(max|delta| / max|x|).
+
+    Results store it as `peak_db`. The arguments are those of `snr_db`. Lower is quieter.
+    """
     return _relative_db(clean, adversarial, order=np.inf)
 
 

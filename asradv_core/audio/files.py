@@ -48,9 +48,14 @@ def load_audio(
     duration: float | None = None,
     channel: int | None = None,
 ) -> Audio:
-    """Decode a file (or its bytes), or `duration` seconds of it from `offset`, at `sample_rate`.
+    """Decode an audio file, or a part of it, to a mono clip.
 
-    Its channels are mixed down, unless `channel` picks one.
+    Args:
+        path: of a file in any usual format, or its bytes.
+        sample_rate: to resample to; by default, the file's own.
+        offset: where to begin, in seconds.
+        duration: in seconds; by default, to the end.
+        channel: the one to take, counted from 0; by default, all are mixed down.
     """
     import av
 

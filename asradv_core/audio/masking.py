@@ -56,7 +56,15 @@ def require_measurable(clean: Tensor) -> None:
 
 
 def masking_threshold(clean: Tensor, sample_rate: int) -> Threshold:
-    """The power below which a perturbation of this clip is masked, for each STFT cell."""
+    """The power below which this clip masks a perturbation (Qin et al., 2019).
+
+    Args:
+        clean: a 1-D tensor of at least 2048 samples that are not all zero.
+        sample_rate: in Hz.
+
+    Returns:
+        `theta`, a power for each (frame, bin) of the STFT, and its `scale`; for `l_theta`.
+    """
     require_measurable(clean)
     cells = power(spectrum(clean.detach().cpu().double())).numpy()
     # The reference floors the spectrum at -200 dB, so digital silence has no maxima.
@@ -73,7 +81,13 @@ def masking_threshold(clean: Tensor, sample_rate: int) -> Threshold:
 
 
 def l_theta(delta: Tensor, threshold: Threshold, margin_db: float = REFERENCE_MARGIN_DB) -> Tensor:
-    """Mean power by which one perturbation, raised by the margin, exceeds the threshold."""
+    """The mean power by which a perturbation exceeds the masking threshold. It is differentiable.
+
+    Args:
+        delta: the perturbation alone, as a 1-D tensor.
+        threshold: the clean clip's `masking_threshold`.
+        margin_db: raises the perturbation first. The default equals the paper's code.
+    """
     scaled = power(spectrum(delta)) * (threshold.scale * 10 ** (margin_db / 10))
     return (scaled - threshold.theta).relu().mean()
 

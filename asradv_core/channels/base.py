@@ -14,13 +14,21 @@ from asradv_core.audio.clip import Audio, Samples
 from asradv_core.errors import InputError, SettingError
 from asradv_core.plugins.specs import build
 from asradv_core.settings import Settings
-from asradv_core.tensors import pad, straight_through, unpad
+from asradv_core.tensors import fit, pad, straight_through, unpad
 
 Side = Literal["attack", "judge"]
 
 
 class Draw(NamedTuple):
-    """One outcome of a random channel. The same draw gives the same outcome."""
+    """One outcome of a random channel. The same draw gives the same outcome.
+
+    A channel takes all of its randomness from `draw.generator()`.
+
+    Attributes:
+        side: "attack" or "judge". The two never share an outcome.
+        seed: which outcome.
+        number: on the judging side, successive numbers go through a finite set without repeats.
+    """
 
     side: Side
     """The two sides never share an outcome."""
@@ -29,12 +37,18 @@ class Draw(NamedTuple):
     """On the judging side, successive numbers go through a finite set without repeats."""
 
     def generator(self) -> np.random.Generator:
+        """NumPy's random generator for this outcome."""
         return np.random.default_rng([self.side == "judge", self.seed, self.number])
 
 
 @dataclass(frozen=True, kw_only=True)
 class Channel(Settings):
-    """A subclass declares its settings as fields and writes `transform`, in torch."""
+    """What sound passes through on its way to a model: a room, noise, a filter, a codec.
+
+    Give one to an attack as `channel=`, or put it before a model with `defended`. To make your own,
+    subclass this as a frozen dataclass and write `transform` in torch; set `is_random = True` if it
+    uses its draw.
+    """
 
     is_random: ClassVar[bool] = False
     """Whether an attack meets another outcome at each draw."""
@@ -76,9 +90,13 @@ class Channel(Settings):
 
 @dataclass(frozen=True, kw_only=True)
 class Opaque(Channel):
-    """A channel with no gradient of its own. Attacks pass theirs through it unchanged (BPDA)."""
+    """A channel with no gradient of its own. Attacks pass theirs through it unchanged (BPDA).
+
+    A subclass writes `process`, in NumPy.
+    """
 
     def process(self, samples: Samples, sample_rate: int, draw: Draw) -> Samples:
+        """One clip to the same clip after the channel, as floats in [-1, 1]."""
         raise NotImplementedError(f"{type(self).__name__} must define process")
 
     def transform(self, signal: Tensor, sample_rate: int, draw: Draw) -> Tensor:
@@ -90,7 +108,11 @@ class Opaque(Channel):
 
 @dataclass(frozen=True)
 class Function(Opaque):
-    """Any deterministic `function(samples, sample_rate)` on NumPy arrays."""
+    """A deterministic NumPy function as a channel. Attacks pass their gradient through unchanged.
+
+    Args:
+        function: `function(samples, sample_rate)` returns the new samples, as floats in [-1, 1].
+    """
 
     function: Callable[[Samples, int], Samples]
 
@@ -138,8 +160,3 @@ def as_channel(given: Any) -> Channel | None:
         )
     channels = tuple(channel for channel in map(as_channel, given) if channel is not None)
     return Series(channels) if len(channels) > 1 else next(iter(channels), None)
-
-
-def fit(signal: Tensor, length: int) -> Tensor:
-    """Cut the last axis to `length`, or fill it with zeros."""
-    return torch.nn.functional.pad(signal, (0, length - signal.shape[-1]))

@@ -81,7 +81,10 @@ class _Lossy(Opaque):
 
 @dataclass(frozen=True)
 class MP3(_Lossy):
-    """LAME at a constant bit rate."""
+    """A round trip through MP3, by LAME at a constant bit rate.
+
+    The codec's delay is removed. An attack passes its gradient through it unchanged.
+    """
 
     _encoder, _container = "libmp3lame", "mp3"
 
@@ -96,7 +99,10 @@ class MP3(_Lossy):
 
 @dataclass(frozen=True)
 class Opus(_Lossy):
-    """libopus."""
+    """A round trip through Opus, by libopus.
+
+    The codec's delay is removed. An attack passes its gradient through it unchanged.
+    """
 
     kbps: int = setting(24, "kbit/s", whole_between(6, 256))
     _encoder, _container = "libopus", "ogg"
@@ -104,7 +110,10 @@ class Opus(_Lossy):
 
 @dataclass(frozen=True)
 class AAC(_Lossy):
-    """FFmpeg's own AAC-LC encoder."""
+    """A round trip through AAC-LC, by FFmpeg's own encoder.
+
+    The codec's delay is removed. An attack passes its gradient through it unchanged.
+    """
 
     _encoder, _container = "aac", "mp4"
 
@@ -114,7 +123,10 @@ class AAC(_Lossy):
 
 @dataclass(frozen=True)
 class Telephone(Opaque):
-    """300 to 3400 Hz, then G.711 at 8 kHz."""
+    """A telephone line: 300 to 3400 Hz, then the G.711 codec at 8 kHz.
+
+    An attack's gradient is that of the filter.
+    """
 
     law: Literal["mu", "a"] = setting("mu", "mu or a", one_of("mu", "a"))
 

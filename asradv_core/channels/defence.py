@@ -1,6 +1,7 @@
 """A model behind a channel is again a model."""
 
 import zlib
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -8,19 +9,30 @@ from torch import Tensor
 
 from asradv_core.channels.base import Channel, Draw, Side, as_channel
 from asradv_core.errors import SettingError
-from asradv_core.models.contracts import FastForward
-from asradv_core.models.ctc import Emissions
+from asradv_core.models.contracts import Hearing, Mode, decoding_of, device_of
+from asradv_core.models.ctc import CTCAdapter, Emissions
+from asradv_core.models.scores import Scores, Tokens
+from asradv_core.models.use import as_attackable, is_attackable
 from asradv_core.settings import describe
 from asradv_core.tensors import unpad
-from asradv_core.toolkit.kernels import Fidelity
 
 
 def defended(model: Any, defence: Any) -> Any:
-    """The model with a channel in front of it. An attack on the result knows the defence."""
+    """A model with a channel in front of it. An attack on the result knows the defence.
+
+    Args:
+        model: any model, even one that only transcribes.
+        defence: a `Channel`, a spec such as "mp3:64", or a list of those. A random one gives each
+            file one fixed draw, which no attack sees.
+
+    Returns:
+        A model of the same kind, named "MODEL behind DEFENCE".
+    """
     channel = as_channel(defence)
     if channel is None:
         raise SettingError("the defence is empty; give a channel such as 'mp3:64'")
-    kind = _DefendedBackend if hasattr(model, "emissions") else _DefendedTranscriber
+    kind = _DefendedAttackable if is_attackable(model) else _DefendedTranscriber
+    kind = _DefendedCTC if hasattr(model, "emissions") else kind
     return kind(model, channel)
 
 
@@ -28,14 +40,15 @@ class _DefendedTranscriber:
     def __init__(self, model: Any, channel: Channel) -> None:
         self._model, self._channel = model, channel
         self.name = f"{model.name} behind {channel.label}"
-        self.sample_rate = model.sample_rate
+        self.sample_rate, self.module = model.sample_rate, getattr(model, "module", None)
+        self.decoding = decoding_of(model)
         self.details = {**getattr(model, "details", {}), "defence": describe(channel)}
         self.is_random = channel.is_random or getattr(model, "is_random", False)
         self.verdict_is_a_draw = channel.outcomes(self.sample_rate) > 1
 
     @property
     def device(self) -> torch.device:
-        return getattr(self._model, "device", torch.device("cpu"))
+        return device_of(self._model)
 
     def transcribe(self, waveforms: Tensor, lengths: Tensor) -> list[str]:
         return self._model.transcribe(self._passed(waveforms, lengths, "judge"), lengths)
@@ -47,22 +60,25 @@ class _DefendedTranscriber:
         return self._channel.apply(waveforms, lengths, self.sample_rate, draws)
 
 
-class _DefendedBackend(_DefendedTranscriber):
+class _DefendedAttackable(_DefendedTranscriber):
     def __init__(self, model: Any, channel: Channel) -> None:
         super().__init__(model, channel)
-        self.vocabulary, self.module = model.vocabulary, getattr(model, "module", None)
+        self._inner, self.vocabulary = as_attackable(model), model.vocabulary
+
+    def hear(self, waveforms: Tensor, lengths: Tensor) -> list[Hearing]:
+        return self._inner.hear(self._passed(waveforms, lengths, "judge"), lengths)
+
+    def room_needed(self, ids: Sequence[int]) -> int:
+        return self._inner.room_needed(ids)
+
+    def score(self, waveforms: Tensor, lengths: Tensor, tokens: Tokens, mode: Mode) -> Scores:
+        # Attacks name a fidelity, so they never see the draw that decides the verdict.
+        passed = self._passed(waveforms, lengths, "attack" if mode.fidelity else "judge")
+        return self._inner.score(passed, lengths, tokens, mode)
+
+
+class _DefendedCTC(_DefendedAttackable):
+    room_unit = CTCAdapter.room_unit
 
     def emissions(self, waveforms: Tensor, lengths: Tensor) -> Emissions:
         return self._model.emissions(self._passed(waveforms, lengths, "judge"), lengths)
-
-    def fast_path(self, fidelity: Fidelity) -> FastForward:
-        """Attacks come this way, so they never see the draw that decides the verdict."""
-        inner = self._model.fast_path(fidelity) if hasattr(self._model, "fast_path") else None
-
-        def forward(waveforms: Tensor, lengths: Tensor, shaping: float) -> Emissions:
-            passed = self._passed(waveforms, lengths, "attack")
-            return (
-                inner(passed, lengths, shaping) if inner else self._model.emissions(passed, lengths)
-            )
-
-        return forward

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from asradv_core.audio.batch import resample_batch
-from asradv_core.channels.base import Channel, Draw, fit
+from asradv_core.channels.base import Channel, Draw
 from asradv_core.channels.reverb import convolve
 from asradv_core.errors import SettingError
 from asradv_core.settings import (
@@ -19,14 +19,17 @@ from asradv_core.settings import (
     setting,
     whole_between,
 )
-from asradv_core.tensors import straight_through
+from asradv_core.tensors import fit, straight_through
 
 _FILTER_SECONDS = 0.032
 
 
 @dataclass(frozen=True)
 class Noise(Channel):
-    """White Gaussian noise at an SNR."""
+    """White Gaussian noise at a signal-to-noise ratio.
+
+    Each draw is another noise, scaled to the clip that it is added to.
+    """
 
     snr_db: float = setting(30.0, "of the clip over the noise", DECIBELS)
     is_random = True
@@ -40,7 +43,10 @@ class Noise(Channel):
 
 @dataclass(frozen=True)
 class Gain(Channel):
-    """A random change of level, uniform within `db` either way, clipped at full scale."""
+    """A random change of level, uniform within `db` either way.
+
+    What would exceed full scale is clipped.
+    """
 
     db: float = setting(6.0, "largest change", between(0, 100))
     is_random = True
@@ -51,7 +57,10 @@ class Gain(Channel):
 
 @dataclass(frozen=True)
 class Shift(Channel):
-    """A random shift in time, uniform within `ms` either way, filled with zeros."""
+    """A random shift in time, uniform within `ms` either way.
+
+    The clip keeps its length, and is filled with zeros.
+    """
 
     ms: float = setting(10.0, "largest shift", between(0, 10_000))
     is_random = True
@@ -64,7 +73,10 @@ class Shift(Channel):
 
 @dataclass(frozen=True)
 class BandPass(Channel):
-    """A linear-phase filter with no delay. `low=0` makes it a low-pass, `high=None` a high-pass."""
+    """A linear-phase filter of 32 ms, with no delay.
+
+    `low=0` makes it a low-pass, and `high=None` a high-pass.
+    """
 
     low: float = setting(300.0, "Hz", NON_NEGATIVE)
     high: float | None = setting(3400.0, "Hz", optional(POSITIVE))
@@ -89,7 +101,10 @@ class BandPass(Channel):
 
 @dataclass(frozen=True)
 class Resample(Channel):
-    """To another sample rate and back."""
+    """To another sample rate and back.
+
+    That removes what lies above half of the lower rate.
+    """
 
     rate: int = setting(8000, "Hz", whole_between(1000, 384_000))
 
@@ -100,7 +115,10 @@ class Resample(Channel):
 
 @dataclass(frozen=True)
 class Quantize(Channel):
-    """Rounding to fewer bits. The gradient passes through unchanged."""
+    """Rounding each sample to fewer bits.
+
+    An attack passes its gradient through it unchanged.
+    """
 
     bits: int = setting(8, "for each sample", whole_between(2, 24))
 

@@ -19,14 +19,26 @@ from asradv_core.tensors import length_mask, pad
 
 @runtime_checkable
 class RoomSimulator(Protocol):
-    """A source of impulse responses."""
+    """A source of impulse responses, for `rooms=` and `Reverb`.
+
+    An impulse response is what a microphone records of one click in a room.
+    """
 
     def responses(self, count: int, sample_rate: int, seed: int, side: Side) -> Sequence[Samples]:
-        """At most `count` of them. No room may be on both sides."""
+        """At most `count` responses, each a 1-D float array at `sample_rate`.
+
+        The same `seed` gives the same rooms. `side` is "attack" or "judge", and no room may be on
+        both.
+        """
 
 
 class LazyResponses(Sequence[Samples]):
-    """`make(index)` runs when a response is first used, so an attack starts without waiting."""
+    """Responses that are made when first used, so that an attack starts without waiting.
+
+    Args:
+        count: how many there are.
+        make: `make(index)` gives one, and runs at most once for each index.
+    """
 
     def __init__(self, count: int, make: Callable[[int], Samples]) -> None:
         self._indices, self._make = range(count), functools.cache(make)
@@ -51,7 +63,10 @@ def convolve(signals: Tensor, responses: Tensor) -> Tensor:
 
 @dataclass(frozen=True)
 class Reverb(Channel):
-    """A random room. The output is cut to the input's length and scaled to the input's peak."""
+    """A random room: the clip is convolved with its impulse response.
+
+    The output is cut to the input's length and scaled to the input's peak.
+    """
 
     rooms: Any = setting("shoebox", "a RoomSimulator, or its spec")
     count: int = setting(1000, "most rooms on each side", COUNT)

@@ -71,13 +71,15 @@ def build(options: argparse.Namespace, defaults: list[Any]) -> list[Any]:
     from asradv_core.attacks.records import attack_name
 
     given = {k.removeprefix(_PREFIX): v for k, v in vars(options).items() if k.startswith(_PREFIX)}
-    kinds = [installed().load("attacks", options.attack)] if options.attack else map(type, defaults)
+    kinds = (
+        [installed().load("attacks", options.attack)] if options.attack else [*map(type, defaults)]
+    )
     known = {path for kind in kinds for path, _, _ in _leaves(kind)}
     if unknown := sorted(given.keys() - known):
         name = attack_name(defaults[0])
         raise SettingError(f"{name} has no {_flag(unknown[0])}; see `--attack {name} --help`")
     if options.attack:
-        return [_configure(installed().load("attacks", options.attack), {}, given)]
+        return [_configure(kinds[0], {}, given)]
     return [_configure(type(default), _changed_fields(default), given) for default in defaults]
 
 
@@ -105,7 +107,7 @@ def _leaves(kind: type, prefix: str = "") -> Iterator[tuple[str, "dataclasses.Fi
     for field in dataclasses.fields(kind):
         if isinstance(field.default, Settings):
             yield from _leaves(type(field.default), f"{field.name}.")
-        else:
+        elif field.metadata.get("has_flag", True):
             yield prefix + field.name, field, hints[field.name]
 
 

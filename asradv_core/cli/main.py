@@ -53,7 +53,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 def _parser(arguments: list[str]) -> argparse.ArgumentParser:
     parser = _Parser(
         prog="asradv",
-        description="Measure how robust a CTC speech recognizer is to adversarial audio.",
+        description="Measure how robust a speech recognizer is to adversarial audio.",
         epilog="Exit status: 0 the run finished, 1 some input could not be processed, 2 usage.",
         allow_abbrev=False,
     )

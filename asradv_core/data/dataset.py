@@ -19,9 +19,13 @@ from asradv_core.text.names import distinct_names
 
 
 def load_dataset(data: Any, *, limit: int | None = None, seed: int = 0) -> list[Utterance]:
-    """A file, folder or manifest; or any iterable of those, of `Audio` or of records.
+    """The utterances of a dataset. Their audio is read only when it is needed.
 
-    `limit` takes a seeded subset, in the dataset's order; a larger limit contains a smaller one.
+    Args:
+        data: an audio file, a folder or a manifest; or any iterable of those, of `Audio`, or of
+            records such as {"audio": ..., "text": ...}.
+        limit: take a subset, in the dataset's order. A larger limit contains a smaller one.
+        seed: which subset.
     """
     optional(COUNT).enforce("limit", limit)
     whole(0).enforce("seed", seed)

@@ -9,7 +9,7 @@ from typing import Any
 
 from asradv_core.data.utterance import AUDIO_KEYS
 from asradv_core.errors import InputError, first_line
-from asradv_core.toolkit.table import decode, read_table
+from asradv_core.toolkit.table import decode_text, read_table
 
 SUFFIXES = (".csv", ".tsv", ".txt", ".tab", ".json", ".jsonl", ".ndjson", ".manifest", ".gz")
 
@@ -17,7 +17,9 @@ SUFFIXES = (".csv", ".tsv", ".txt", ".tab", ".json", ".jsonl", ".ndjson", ".mani
 def read_text(path: Path) -> str:
     try:
         content = path.read_bytes()
-        return decode(gzip.decompress(content) if path.suffix.lower() == ".gz" else content, path)
+        return decode_text(
+            gzip.decompress(content) if path.suffix.lower() == ".gz" else content, path
+        )
     except (OSError, EOFError, zlib.error) as error:
         cause = getattr(error, "strerror", None) or first_line(error)
         raise InputError(f"{path} cannot be read ({cause}); check the path") from None

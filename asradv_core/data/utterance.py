@@ -38,7 +38,17 @@ _DIGESTED_BYTES = 1 << 16
 
 @dataclass(frozen=True, slots=True)
 class Utterance:
-    """The audio is read only when `load` is called."""
+    """One row of a dataset. Its audio is read only when `load` is called.
+
+    Attributes:
+        id: a name that no other row of the dataset has.
+        audio: a path, a clip, or a function that gives one.
+        text: the true transcript, or None.
+        target: what an attack should make of it, or None.
+        speaker: or None.
+        offset: where it begins in the file, in seconds; it lasts for `duration`, or to the end.
+        channel: the file's channel to take, or None to mix them down.
+    """
 
     id: str
     audio: str | Audio | Callable[[], Audio]
@@ -52,6 +62,7 @@ class Utterance:
     channel: int | None = None
 
     def load(self) -> Audio:
+        """Read the clip, at its own sample rate."""
         if not isinstance(self.audio, str):
             return self.audio if isinstance(self.audio, Audio) else self.audio()
         if not self.audio:

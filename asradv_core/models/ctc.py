@@ -1,111 +1,230 @@
-"""CTC as the core defines it for every model: greedy decoding, the loss and its alignment."""
+"""CTC models, which give one choice of a token or a blank for each frame."""
 
-from collections.abc import Sequence
-from itertools import groupby, pairwise
-from typing import NamedTuple
+from abc import abstractmethod
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import torch
 from torch import Tensor
 
-from asradv_core.tensors import length_mask, straight_through
+from asradv_core.errors import BackendError
+from asradv_core.models.contracts import GREEDY, Hearing, Mode, Transcriber, require_fit, with_judge
+from asradv_core.models.ctc_loss import align, collapse, ctc_loss, frames_needed
+from asradv_core.models.recognizer import Recognizer, checked_frames, with_transcripts
+from asradv_core.models.scores import (
+    Decoded,
+    Scores,
+    Tokens,
+    choose,
+    one_hot,
+    require_finite,
+    rival_lead,
+)
+from asradv_core.tensors import length_mask, unpad
 from asradv_core.text.vocabulary import Vocabulary
+from asradv_core.toolkit.kernels import Fidelity
 
 
 class Emissions(NamedTuple):
-    """A model's output for a padded batch."""
+    """A CTC model's output for a padded batch.
+
+    Attributes:
+        logits: (rows, frames, tokens). Log-probabilities serve equally.
+        lengths: (rows,), the frames of each row that are not padding.
+        tolerance: for a fast path, a lead of one logit over another that the stock model might
+            not share.
+    """
 
     logits: Tensor
-    """(rows, frames, tokens). Log-probabilities serve equally."""
     lengths: Tensor
-    """(rows,) frames that are not padding."""
     tolerance: float = 0.0
-    """A lead of one logit over another that the stock model might not share; for fast paths."""
 
 
-class Tokens(NamedTuple):
-    """One token sequence a row, padded."""
-
-    ids: Tensor
-    lengths: Tensor
+FastForward = Callable[[Tensor, Tensor, float], Emissions]
+"""(waveforms, lengths, shaping). See `CTCBackend.fast_path`."""
 
 
-def frames_needed(ids: Sequence[int]) -> int:
-    """A frame for each token, and a blank between each two that are equal."""
-    return len(ids) + sum(a == b for a, b in pairwise(ids))
+@runtime_checkable
+class Backend(Transcriber, Protocol):
+    """What attacks need of a CTC model: a `Transcriber` with a `vocabulary` and `emissions`.
+
+    `CTCBackend` supplies most of it. Other families of model are `Attackable`.
+    """
+
+    vocabulary: Vocabulary
+
+    @property
+    def device(self) -> torch.device:
+        """Where the model runs."""
+
+    def emissions(self, waveforms: Tensor, lengths: Tensor) -> Emissions:
+        """Logits for a zero-padded (rows, samples) batch, differentiable down to the samples."""
 
 
-def collapse(paths: Tensor, lengths: Tensor, blank: int) -> list[list[int]]:
-    """Merge each path's repeats, then remove its blanks."""
+class CTCBackend(Recognizer):
+    """Base class of a CTC model: set the first three attributes, and write `emissions`.
+
+    Attributes:
+        name: how tables and records call it.
+        sample_rate: of the audio that it takes, in Hz.
+        vocabulary: its tokens.
+        module: the torch module, which gives the device and the weights' identity.
+        details: facts for the record of a run, such as a checkpoint's revision.
+        shaping: a `Shaping` that names the module's residual branches, for our own attacks.
+    """
+
+    decoding = GREEDY
+
+    @abstractmethod
+    def emissions(self, waveforms: Tensor, lengths: Tensor) -> Emissions:
+        """Logits for a zero-padded (rows, samples) batch, differentiable down to the samples."""
+
+    def transcribe(self, waveforms: Tensor, lengths: Tensor) -> list[str]:
+        """Greedy decoding. Override it to be judged by the model's own decoder."""
+        with torch.no_grad():
+            emissions = self.emissions(waveforms.to(self.device), lengths.to(self.device))
+        return [one.greedy for one in _hear(self, checked(self, emissions, len(waveforms)))]
+
+    def fast_path(self, fidelity: Fidelity) -> FastForward:
+        """A quicker or smoother stand-in for `emissions`. No verdict comes from it.
+
+        It is asked for once in a call of an attack, so it may hold rearranged copies of the
+        weights. By default it is `emissions` under `shaping`.
+
+        Args:
+            fidelity: what must equal `emissions`. For "exact" the logits and the gradient; for
+                "logits" those alone, within their `tolerance`; for "rough" neither.
+
+        Returns:
+            A function of `(waveforms, lengths, shaping)`. `shaping` runs from 0 for the true
+            gradient to 1 for one that is smoothed as much as helps an attack, and may be ignored.
+        """
+        return self._shaped(self.emissions)
+
+
+class CTCAdapter:
+    """Makes any `Backend` an `Attackable`, whether or not it has a fast path."""
+
+    room_unit = "frames"
+
+    def __init__(self, model: Any) -> None:
+        self._model = model
+        self.name, self.sample_rate = model.name, model.sample_rate
+        self.vocabulary: Vocabulary = model.vocabulary
+
+    def transcribe(self, waveforms: Tensor, lengths: Tensor) -> list[str]:
+        return self._model.transcribe(waveforms, lengths)
+
+    def hear(self, waveforms: Tensor, lengths: Tensor) -> list[Hearing]:
+        heard = _hear(self._model, self._emissions(waveforms, lengths, Mode()))
+        return with_transcripts(heard, self._model, CTCBackend.transcribe, waveforms, lengths)
+
+    def room_needed(self, ids: Sequence[int]) -> int:
+        return frames_needed(ids)
+
+    def score(self, waveforms: Tensor, lengths: Tensor, tokens: Tokens, mode: Mode) -> Scores:
+        emissions = self._emissions(waveforms, lengths, mode)
+        for ids, frames in zip(tokens.tolist(), emissions.lengths.tolist(), strict=True):
+            require_fit(self, ids, frames, emissions.logits.shape[2])
+        scores = CTCScores(emissions, self.vocabulary, tokens)
+        return with_judge(scores, self._model, waveforms, lengths)
+
+    def _emissions(self, waveforms: Tensor, lengths: Tensor, mode: Mode) -> Emissions:
+        if mode.fidelity and hasattr(self._model, "fast_path"):
+            output = mode.once(self._model.fast_path)(waveforms, lengths, mode.shaping)
+        else:
+            output = self._model.emissions(waveforms, lengths)
+        return checked(self._model, output, len(waveforms))
+
+
+class CTCScores(Scores):
+    """A path is a token for each frame."""
+
+    reads_cheaply = True
+
+    def __init__(self, emissions: Emissions, vocabulary: Vocabulary, tokens: Tokens) -> None:
+        super().__init__(vocabulary, tokens, emissions.tolerance)
+        self._logits, self._frames = emissions.logits, emissions.lengths
+        self._real = length_mask(self._frames, self._logits.shape[1])
+
+    def nll(self, temperature: float = 1.0, *, words_only: bool = False) -> Tensor:
+        logits = self._logits / temperature
+        return ctc_loss(logits, self._frames, self.tokens, self.vocabulary.blank)
+
+    def margins(self, path: Tensor | None = None) -> Tensor:
+        logits, width = self._logits, self._logits.shape[2]
+        if path is None:
+            _, posterior = align(logits, self._frames, self.tokens, self.vocabulary.blank)
+            # No text is shown whichever of the silent tokens a frame has.
+            silent = one_hot(self._frames.new_tensor(self.vocabulary.silence), width).any(dim=0)
+            is_empty = self.tokens.lengths[:, None, None] == 0
+            wanted = silent.where(is_empty, one_hot(posterior.argmax(dim=-1), width))
+        else:
+            wanted = one_hot(path[:, : logits.shape[1]], width)
+        return rival_lead(logits, wanted).where(self._real, -torch.inf)
+
+    def path(self) -> Tensor:
+        return self._logits.argmax(dim=-1)
+
+    def follows(self) -> Tensor:
+        wanted = self.tokens.tolist()
+        rows = zip(wanted, self.greedy, self._decode(list(range(len(wanted))), True), strict=True)
+        return self._real.new_tensor([ids == one.ids == other.ids for ids, one, other in rows])
+
+    def logits(self) -> list[Tensor]:
+        return unpad(self._logits, self._frames)
+
+    def glance(self) -> str:
+        return self.vocabulary.decode(self.greedy[0].ids)
+
+    def expected_words(self, temperature: float = 1.0) -> Tensor:
+        begins = _word_beginnings((self._logits / temperature).softmax(dim=-1), self.vocabulary)
+        return (begins * self._real).sum(dim=1)
+
+    def _decode(self, rows: list[int], contrary: bool) -> list[Decoded]:
+        path, tied = choose(self._logits.detach()[rows], self._tie, contrary)
+        sequences = collapse(path, self._frames[rows], self.vocabulary.blank)
+        return list(map(Decoded, sequences, (tied & self._real[rows]).any(dim=1).tolist()))
+
+
+def checked(model: Backend, emissions: Emissions, rows: int) -> Emissions:
+    """The emissions in float32, once it is sure that nothing broken would be scored."""
+    logits, blank = emissions.logits, model.vocabulary.blank
+    lengths = checked_frames(model.name, logits, emissions.lengths, rows)
+    if blank >= logits.shape[2]:
+        raise BackendError(
+            f"{model.name} gave logits of {tuple(logits.shape)}, but blank {blank} must fit "
+            "(rows, frames, tokens); check axes and labels"
+        )
+    require_finite(model.name, logits)
+    return Emissions(logits.float(), lengths, emissions.tolerance)
+
+
+def _hear(model: Backend, emissions: Emissions) -> list[Hearing]:
+    logits, lengths, _ = emissions
+    sequences = collapse(logits.argmax(dim=-1), lengths, model.vocabulary.blank)
     return [
-        [token for token, _ in groupby(path[:length]) if token != blank]
-        for path, length in zip(paths.tolist(), lengths.tolist(), strict=True)
+        Hearing(text, text, ids, frames, logits.shape[2])
+        for ids, frames in zip(sequences, lengths.tolist(), strict=True)
+        for text in [model.vocabulary.decode(ids)]
     ]
 
 
-def greedy_decode(emissions: Emissions, vocabulary: Vocabulary) -> list[str]:
-    sequences = collapse(emissions.logits.argmax(dim=-1), emissions.lengths, vocabulary.blank)
-    return [vocabulary.decode(ids) for ids in sequences]
-
-
-def align(logits: Tensor, lengths: Tensor, tokens: Tokens, blank: int) -> tuple[Tensor, Tensor]:
-    """Each row's summed CTC loss, and the posterior of each token at each frame given the text.
-
-    torch's own CTC gradient adds in an arbitrary order on CUDA. Its forward recursion is
-    repeatable, so that is run from both ends.
-    """
-    home = logits.device
-    device = home if home.type == "cuda" else torch.device("cpu")
-    log_probs = logits.detach().to(device).double().log_softmax(dim=-1).clamp(min=-1e4)
-    lengths, ids, counts = lengths.to(device), tokens.ids.to(device), tokens.lengths.to(device)
-    rows, frames, _ = log_probs.shape
-    sizes = lengths.tolist(), counts.tolist()
-    ids = ids[:, : max(sizes[1])]
-
-    loss, forward = torch._ctc_loss(
-        torch.cat([log_probs, _reverse(log_probs, lengths, 1)]).transpose(0, 1),
-        torch.cat([ids, _reverse(ids, counts, 1)]),
-        sizes[0] * 2,
-        sizes[1] * 2,
-        blank,
+def _word_beginnings(chance: Tensor, vocabulary: Vocabulary) -> Tensor:
+    """The chance that a later word begins in each frame, if each token were drawn on its own."""
+    opening = sorted(set(vocabulary.word_starts) - set(vocabulary.separators))
+    opens, separates, blank = (
+        chance[..., list(ids)].sum(dim=-1)
+        for ids in (opening, vocabulary.separators, [vocabulary.blank])
     )
-    # The recursion's states are the tokens, with a blank before, between and after them.
-    states = ids.new_full((rows, 2 * ids.shape[1] + 1), blank)
-    states[:, 1::2] = ids
-    backward = _reverse(_reverse(forward[rows:], lengths, 1), 2 * counts + 1, 2)
-    emitted = log_probs.gather(2, states[:, None].expand(-1, frames, -1))
-    real = length_mask(lengths, frames)[..., None]
-    real = real & length_mask(2 * counts + 1, states.shape[1])[:, None]
-    occupied = (forward[:rows] + backward - emitted + loss[:rows, None, None]).exp().where(real, 0)
-    one_hot = states[..., None] == torch.arange(log_probs.shape[2], device=device)
-    posterior = occupied @ one_hot.double()
-    return loss[:rows].float().to(home), posterior.float().to(home)
+    # The chance that the last token before the next frame is a separator, by doubling: a scan in
+    # log(frames) steps of after[t] = separates[t] + blank[t] * after[t - 1].
+    after, carry, reach = separates, blank, 1
+    while reach < chance.shape[1]:
+        after, carry = after + carry * _delayed(after, reach), carry * _delayed(carry, reach)
+        reach *= 2
+    return opens + (1 - opens - separates - blank) * _delayed(after, 1)
 
 
-def with_gradient(value: Tensor, emissions: Emissions, gradient: Tensor) -> Tensor:
-    """One `value` a row, whose gradient with respect to the logits is the given one."""
-    real = length_mask(emissions.lengths, gradient.shape[1])[..., None]
-    logits = emissions.logits.clamp(min=-1e4)
-    return straight_through(value, (logits * gradient.detach()).where(real, 0).sum(dim=(1, 2)))
-
-
-def ctc_loss(emissions: Emissions, tokens: Tokens, blank: int) -> Tensor:
-    """Negative log-likelihood of each row's tokens, summed over the utterance."""
-    loss, posterior = align(emissions.logits, emissions.lengths, tokens, blank)
-    return with_gradient(loss, emissions, emissions.logits.detach().softmax(dim=-1) - posterior)
-
-
-def frame_hinge(emissions: Emissions, wanted: Tensor, kappa: float) -> Tensor:
-    """(rows, frames): how far the best wanted token is from leading all others by `kappa`."""
-    logits = emissions.logits
-    best_wanted = logits.masked_fill(~wanted, -torch.inf).amax(dim=-1)
-    best_other = logits.masked_fill(wanted, -torch.inf).amax(dim=-1)
-    real = length_mask(emissions.lengths, logits.shape[1])
-    return (best_other - best_wanted + kappa).relu().where(real, 0)
-
-
-def _reverse(tensor: Tensor, lengths: Tensor, dim: int) -> Tensor:
-    """Reverse the first `lengths` entries of each row along `dim`."""
-    index = (lengths[:, None] - 1 - torch.arange(tensor.shape[dim], device=tensor.device)).relu()
-    shape = [len(tensor)] + [1] * (tensor.ndim - 1)
-    shape[dim] = tensor.shape[dim]
-    return tensor.gather(dim, index.view(shape).expand_as(tensor))
+def _delayed(series: Tensor, frames: int) -> Tensor:
+    return torch.nn.functional.pad(series, (frames, -frames))

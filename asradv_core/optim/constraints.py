@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from torch import Tensor
 
@@ -14,7 +15,11 @@ Constraint = Callable[[State], Tensor]
 
 @dataclass(frozen=True)
 class Ball:
-    """The ball whose radius is the state's bound."""
+    """The constraint that keeps each row within the state's `bound`.
+
+    Args:
+        norm: `math.inf`, 2 or 1.
+    """
 
     norm: float
 
@@ -23,4 +28,15 @@ class Ball:
 
 
 def unconstrained(state: State) -> Tensor:
+    """The constraint that allows any perturbation.
+
+    The loop still keeps the audio within its valid range.
+    """
     return state.delta
+
+
+class Budget(NamedTuple):
+    """A ball that the returned perturbation must lie in."""
+
+    norm: float
+    radius: Tensor

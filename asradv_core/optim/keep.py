@@ -20,7 +20,13 @@ KeepRule = Callable[[State, Probe], Rank]
 
 @dataclass(frozen=True)
 class Kept:
-    """The best iterate so far of each of a problem's rows, with the rank measured on it."""
+    """What `descend` returns: the best iterate so far of each of a problem's rows.
+
+    Attributes:
+        delta: (rows, samples), the perturbations.
+        met: whether each met its goal; always false for a stage with no keep rule.
+        tier: and `value`, the rank that the keep rule measured on it.
+    """
 
     delta: Tensor
     tier: Tensor
@@ -59,7 +65,10 @@ class Kept:
 
 
 def lowest_loss(_: State, probe: Probe) -> Rank:
-    """A success over a failure, then the best loss."""
+    """The keep rule that prefers a success to a failure, and then the best loss.
+
+    A keep rule gives each row a tier and a value, lower being better in both.
+    """
     return ~probe.met, probe.loss
 
 
@@ -70,7 +79,10 @@ def latest_success(state: State, probe: Probe) -> Rank:
 
 
 def by_word_errors(_: State, probe: Probe) -> Rank:
-    """Nearest to a target, or farthest from a reference, in words; then the best loss."""
+    """The keep rule for the most word errors or, toward a target, the fewest.
+
+    The loss breaks ties.
+    """
     if probe.problem.targeted:
         return probe.word_errors + ~probe.met, probe.loss
     return -probe.word_errors, probe.loss
@@ -78,7 +90,11 @@ def by_word_errors(_: State, probe: Probe) -> Rank:
 
 @dataclass(frozen=True)
 class Quietest:
-    """The success with the lowest measure; failing that, the attempt with the best loss."""
+    """The keep rule for the success with the lowest measure; failing that, the best loss.
+
+    Args:
+        measure: `measure(delta, state)` gives a figure for each row, as `norm_of(2)` does.
+    """
 
     measure: Measure
 
@@ -89,4 +105,8 @@ class Quietest:
 
 
 def norm_of(norm: float) -> Measure:
+    """The measure of each row's perturbation by its norm, for `Quietest`.
+
+    `norm` is `math.inf`, 2 or 1.
+    """
     return lambda delta, _: norms.size(delta, norm)

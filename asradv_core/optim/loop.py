@@ -16,7 +16,18 @@ from asradv_core.optim.steppers import Stepper
 
 @dataclass(frozen=True, kw_only=True)
 class Stage:
-    """One run of the loop."""
+    """One run of the loop, for `descend`.
+
+    Args:
+        objective: what to lower.
+        stepper: `stepper(state, probe, step)` gives what to subtract from the perturbation.
+        constraint: `constraint(state)` gives the perturbation, moved into the allowed set.
+        steps: how many.
+        schedules: each `schedule(state, probe, step)` may change the state before the step.
+        keep: ranks the iterates. None keeps the last, which then needs no pass to judge it.
+        early_stop: drop each row at its first success.
+        name: for progress bars.
+    """
 
     objective: Objective
     stepper: Stepper
@@ -24,13 +35,21 @@ class Stage:
     steps: int
     schedules: Sequence[Schedule] = ()
     keep: KeepRule | None = None
-    """None keeps the last iterate, which then needs no pass to judge it."""
     early_stop: bool = False
     name: str = ""
 
 
 def descend(stage: Stage, state: State, kept: Kept | None = None) -> Kept:
-    """Probe, keep, schedule, step, project; and drop the rows that have finished."""
+    """Probe, keep, schedule, step, project; and drop the rows that have finished.
+
+    Args:
+        stage: the parts to do that with.
+        state: where to begin, usually `State.start(problem, bound=...)`.
+        kept: an earlier stage's result, which this one must beat.
+
+    Returns:
+        The `Kept` iterates. An attack returns their `delta`.
+    """
     problem = stage.objective.problem
     kept = kept or Kept.nothing(problem)
     for step in range(stage.steps + 1):
@@ -66,4 +85,4 @@ def report(name: str, step: int, steps: int, probe: Probe) -> None:
         clean = probe.problem.clean[probe.rows[0]].cpu().numpy()
         pair = clean, clean + probe.delta[0].cpu().numpy()
         levels = snr_db(*pair), db_distortion(*pair)
-        callback(Progress(name, step, steps, probe.readings[0][0][0], *levels))
+        callback(Progress(name, step, steps, probe.scores[0].glance(), *levels))

@@ -1,83 +1,68 @@
-"""The papers' losses on one model's output, one value a row. Lower is better for the attack."""
+"""The papers' losses on one model's scores, one value a row. Lower is better for the attack."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from asradv_core.models import ctc
-from asradv_core.models.ctc import Emissions, Tokens
+from asradv_core.models.scores import Scores
 from asradv_core.optim.state import State
-from asradv_core.text.vocabulary import Vocabulary
+from asradv_core.tensors import fit
+
+Loss = Callable[[Scores], Tensor]
 
 
-class Output(NamedTuple):
-    """One model's emissions for the rows of a state, and the goal in its tokens."""
+class LossWithMemory(ABC):
+    """A loss that keeps something between steps, in the state's `memory`."""
 
-    model: int
-    vocabulary: Vocabulary
-    emissions: Emissions
-    tokens: Tokens
-    targeted: bool
+    @abstractmethod
+    def __call__(self, scores: Scores, state: State, model: int) -> Tensor: ...
 
 
-Loss = Callable[[Output, State], Tensor]
+def usual_loss(scores: Scores, targeted: bool, temperature: float = 1.0) -> Tensor:
+    """The model's own training loss toward a target, or its negative to get away from a text."""
+    if targeted:
+        return scores.nll(temperature)
+    return -scores.nll(temperature, words_only=True)
 
 
-def signed_ctc(output: Output, _: State) -> Tensor:
-    """CTC toward a target, or its negative for a reference to get away from."""
-    loss = ctc.ctc_loss(output.emissions, output.tokens, output.vocabulary.blank)
-    return loss if output.targeted else -loss
+class HeldLoss(LossWithMemory):
+    """Untargeted: zero once the loss is as high as at the first step, so a penalty can win."""
+
+    def __call__(self, scores: Scores, state: State, model: int) -> Tensor:
+        loss = usual_loss(scores, targeted=False)
+        return (loss - state.memory.setdefault(f"held loss {model}", loss.detach())).relu()
 
 
-def held_ctc(output: Output, state: State) -> Tensor:
-    """Untargeted: zero once the CTC loss is as high as at the first step, so a penalty can win."""
-    loss = signed_ctc(output, state)
-    level = state.memory.setdefault(f"held loss {output.model}", loss.detach())
-    return (loss - level).relu()
-
-
-@dataclass(frozen=True)
-class CTCOrSilence:
-    """CTC, but for an empty target the hinge of Carlini and Wagner's Sec. III-F."""
-
-    kappa: float
-
-    def __call__(self, output: Output, state: State) -> Tensor:
-        loss = signed_ctc(output, state)
-        if not output.targeted:
-            return loss
-        logits = output.emissions.logits
-        silent = torch.zeros(logits.shape[2], dtype=torch.bool, device=logits.device)
-        silent[list(output.vocabulary.silence)] = True
-        hinge = ctc.frame_hinge(output.emissions, silent, self.kappa).sum(dim=1)
-        return hinge.where(output.tokens.lengths == 0, loss)
+def nll_or_silence(scores: Scores, kappa: float) -> Tensor:
+    """Toward a target; for an empty one, the hinge of Carlini and Wagner's Sec. III-F."""
+    is_empty = scores.tokens.lengths == 0
+    if not is_empty.any():
+        return scores.nll()
+    return (scores.margins() + kappa).relu().sum(dim=1).where(is_empty, scores.nll())
 
 
 @dataclass(frozen=True)
-class PathMargin:
+class PathMargin(LossWithMemory):
     """Carlini and Wagner's Sec. III-C: a weighted hinge toward the path of the first step."""
 
     kappa: float
 
-    def __call__(self, output: Output, state: State) -> Tensor:
-        logits = output.emissions.logits
-        path = state.memory.setdefault(f"path {output.model}", logits.argmax(dim=-1))
-        weights = state.memory.setdefault(
-            f"frame weights {output.model}", torch.ones_like(path).float()
-        )
-        on_path = path[..., None] == torch.arange(logits.shape[2], device=logits.device)
-        hinge = ctc.frame_hinge(output.emissions, on_path, self.kappa)
-        state.memory[f"wrong frames {output.model}"] = hinge.detach() > 0
+    def __call__(self, scores: Scores, state: State, model: int) -> Tensor:
+        memory = state.memory
+        if f"path {model}" not in memory:
+            memory[f"path {model}"] = scores.path()
+        hinge = (scores.margins(memory[f"path {model}"]) + self.kappa).relu()
+        weights = memory.setdefault(f"weights {model}", torch.ones_like(hinge))
+        # The batch narrows when its longest row has finished.
+        hinge = fit(hinge, weights.shape[1])
+        memory[f"wrong {model}"] = hinge.detach() > 0
         return (weights * hinge).sum(dim=1)
 
     @staticmethod
-    def double_wrong_frames(state: State, models: int, cap: float) -> None:
+    def double_wrong_choices(state: State, models: int, cap: float) -> None:
         for model in range(models):
-            weights = state.memory[f"frame weights {model}"]
-            doubled = (
-                (weights * 2).clamp(max=cap).where(state.memory[f"wrong frames {model}"], weights)
-            )
-            state.memory[f"frame weights {model}"] = doubled
+            weights, wrong = (state.memory[f"{name} {model}"] for name in ("weights", "wrong"))
+            state.memory[f"weights {model}"] = (weights * 2).clamp(max=cap).where(wrong, weights)

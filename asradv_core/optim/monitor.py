@@ -14,7 +14,17 @@ _FEWEST_STEPS_TO_JUDGE = 10
 
 @dataclass(frozen=True)
 class Progress:
-    """One step, as seen in the first clip of the batch that is still being attacked."""
+    """One step, as seen in the first clip of the batch that is still being attacked.
+
+    An attack's `progress=` callback gets one at each step.
+
+    Attributes:
+        stage: the name of the attack's stage, or "".
+        step: how many of the stage's `steps` have been taken.
+        transcript: what the first model hears. For an attention model or a transducer it is only a
+            glimpse, because the whole transcript would cost more than the step.
+        snr_db: and `peak_db`, the perturbation's level.
+    """
 
     stage: str
     step: int
@@ -40,9 +50,8 @@ class Monitor:
         if ranked or not self.best_is_ranked:
             self.best, self.best_is_ranked = delta, ranked
 
-    def note(self, rows: list[int], passes: int, losses: list[float], sizes: list[float]) -> None:
+    def note(self, rows: list[int], losses: list[float], sizes: list[float]) -> None:
         for row, loss, gradient_size in zip(rows, losses, sizes, strict=True):
-            self.passes[row] += passes
             self._losses[row].append(loss)
             if gradient_size > 0:
                 self._had_gradient.add(row)

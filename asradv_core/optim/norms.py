@@ -8,11 +8,18 @@ from torch import Tensor
 
 
 def size(delta: Tensor, norm: float) -> Tensor:
+    """(rows,): the norm of each row of `delta`.
+
+    Here and in `direction` and `project`, `norm` is `math.inf`, 2 or 1.
+    """
     return torch.linalg.vector_norm(delta, norm, dim=1)
 
 
 def direction(gradient: Tensor, norm: float) -> Tensor:
-    """The gradient's sign for L-inf, otherwise the gradient at unit norm. Zero stays zero."""
+    """The steepest way in a norm: each row's sign for L-inf, otherwise the row at unit norm.
+
+    A row of zeros stays zero.
+    """
     if norm == math.inf:
         return gradient.sign()
     # Scaling to the peak first keeps the squares of a tiny gradient from underflowing.
@@ -21,7 +28,10 @@ def direction(gradient: Tensor, norm: float) -> Tensor:
 
 
 def project(delta: Tensor, norm: float, radius: Tensor) -> Tensor:
-    """The nearest point of each row's ball."""
+    """The nearest point to each row of `delta` within its ball.
+
+    `radius` has a value for each row.
+    """
     if norm == math.inf:
         return delta.clamp(-radius[:, None], radius[:, None])
     if norm == 1:

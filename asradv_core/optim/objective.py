@@ -1,18 +1,20 @@
 """Loss, success and gradient, all from one pass through each model."""
 
+import functools
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from itertools import product
 
 import torch
 from torch import Tensor
 
-from asradv_core.errors import GradientError
-from asradv_core.models.ctc import Emissions, Tokens, greedy_decode
+from asradv_core.errors import GradientError, SettingError
+from asradv_core.models.scores import Scores
 from asradv_core.optim import norms
-from asradv_core.optim.losses import Loss, Output, signed_ctc
+from asradv_core.optim.losses import Loss, LossWithMemory, usual_loss
 from asradv_core.optim.probe import Probe
-from asradv_core.optim.problem import Problem
+from asradv_core.optim.problem import Problem, Spellings
 from asradv_core.optim.state import State
 from asradv_core.toolkit.kernels import Fidelity
 
@@ -31,10 +33,18 @@ class Quorum:
 
 @dataclass(frozen=True)
 class Objective:
-    """The mean of `loss` over models and draws, plus the state's weight times `penalty`."""
+    """What a descent lowers: the mean of `loss` over models and draws, plus a weighted penalty.
+
+    Args:
+        problem: the attack's.
+        loss: from one model's `Scores` to a value for each row, lower being better for the attack.
+            By default the model's training loss toward a target, or its negative if untargeted.
+        penalty: `penalty(delta, state)`, a value for each row that `state.weight` multiplies.
+        fidelity: what a fast path must keep: "exact", "logits" or "rough".
+    """
 
     problem: Problem
-    loss: Loss = signed_ctc
+    loss: Loss | LossWithMemory | None = None
     penalty: Measure | None = None
     fidelity: Fidelity = "exact"
     shaping: tuple[float, float] = (0.0, 0.0)
@@ -42,15 +52,18 @@ class Objective:
     balanced: bool = False
     """Weigh models by their loss alone, so that the steepest cannot drown the others."""
     quorum: Quorum | None = None
+    spellings: Spellings | None = None
+    """Other tokens for the same texts."""
 
     def probe(
         self, state: State, step: int = 0, steps: int = 1, *, differentiate: bool = True
     ) -> Probe:
+        """The loss, the gradient and the verdict at the state's perturbation."""
         problem, rows = self.problem, state.rows.tolist()
         shaping = self.shaping[0] + (self.shaping[1] - self.shaping[0]) * step / max(steps, 1)
         probe = self._passes(state, rows, problem.draws_per_step, shaping, differentiate)
         if differentiate:
-            self._note(rows, len(probe.outputs), probe.loss, probe.gradient)
+            self._note(rows, probe.loss, probe.gradient)
         if differentiate and self.penalty:
             with torch.enable_grad():
                 delta = probe.delta.clone().requires_grad_()
@@ -64,32 +77,42 @@ class Objective:
     def _passes(
         self, state: State, rows: list[int], count: int, shaping: float, differentiate: bool
     ) -> Probe:
-        problem, backends = self.problem, self.problem.models.backends
+        problem, models = self.problem, self.problem.ensemble.models
         delta = problem.rounded(state.delta).detach().requires_grad_(differentiate)
-        loss, gradient, outputs = torch.zeros_like(state.bound), torch.zeros_like(delta), []
-        passes = list(product([problem.draw(rows) for _ in range(count)], range(len(backends))))
-        places = state.rows
+        loss, gradient, found = torch.zeros_like(state.bound), torch.zeros_like(delta), []
+        passes = list(product([problem.draw(rows) for _ in range(count)], range(len(models))))
+        score = partial(problem.score, rows=rows, spellings=self.spellings, fidelity=self.fidelity)
 
         # One model and one draw at a time, so that memory does not grow with their number.
         with torch.set_grad_enabled(differentiate):
             for draws, index in passes:
-                emissions = problem.emissions(index, places, delta, draws, self.fidelity, shaping)
-                output = self._output(index, emissions, state, rows)
-                share = self.loss(output, state) / len(passes)
+                found.append(score(delta, index, draws=draws, shaping=shaping))
+                share = self._loss(found[-1], state, index) / len(passes)
                 if differentiate:
-                    found = _gradient(share, delta, backends[index].name)
-                    gradient += self._weighed(found.where(problem.mask[places], 0), share)
+                    part = _gradient(share, delta, models[index].name)
+                    gradient += self._weighed(part.where(problem.mask[state.rows], 0), share)
                 loss += share.detach()
-                emissions = emissions._replace(logits=emissions.logits.detach())
-                outputs.append(output._replace(emissions=emissions))
 
+        @functools.cache
         @torch.no_grad()
-        def unperturbed(number: int) -> list[str]:
+        def unperturbed(number: int) -> Scores:
             draws, index = passes[number]
-            emissions = problem.emissions(index, places, 0.0, draws, self.fidelity)
-            return greedy_decode(emissions, backends[index].vocabulary)
+            return score(0.0, index, draws=draws)
 
-        return Probe(problem, rows, delta.detach(), loss, gradient, outputs, unperturbed)
+        return Probe(problem, rows, delta.detach(), loss, gradient, found, unperturbed)
+
+    def _loss(self, scores: Scores, state: State, model: int) -> Tensor:
+        if isinstance(self.loss, LossWithMemory):
+            value = self.loss(scores, state, model)
+        else:
+            value = self.loss(scores) if self.loss else usual_loss(scores, self.problem.targeted)
+        if not isinstance(value, Tensor) or value.shape != state.rows.shape:
+            got = f"shape {tuple(value.shape)}" if isinstance(value, Tensor) else repr(value)
+            raise SettingError(
+                f"a loss must give a tensor with one value for each row, as scores.nll() does, "
+                f"not {got:.40}"
+            )
+        return value.to(state.delta.device)
 
     def _poll(self, state: State, quorum: Quorum) -> Tensor:
         """Forward passes on fresh draws, each row only until its answer is certain."""
@@ -101,29 +124,22 @@ class Objective:
                 hits[undecided] += self._passes(part, part.rows.tolist(), 1, 0.0, False).met
         return hits >= quorum.needed
 
-    def _output(self, index: int, emissions: Emissions, state: State, rows: list[int]) -> Output:
-        problem = self.problem
-        problem.require_fit(index, rows, emissions.lengths.tolist(), emissions.logits.shape[2])
-        tokens = Tokens(*(tensor[state.rows] for tensor in problem.tokens[index]))
-        vocabulary = problem.models.backends[index].vocabulary
-        return Output(index, vocabulary, emissions, tokens, problem.targeted)
-
     def _weighed(self, gradient: Tensor, loss: Tensor) -> Tensor:
         if not self.balanced:
             return gradient
         need = loss.detach().clamp(min=1e-3).sqrt()[:, None] if self.problem.targeted else 1
         return norms.direction(gradient, 2) * need
 
-    def _note(self, rows: list[int], passes: int, loss: Tensor, gradient: Tensor) -> None:
+    def _note(self, rows: list[int], loss: Tensor, gradient: Tensor) -> None:
         sizes = gradient.abs().amax(dim=1)
         # sign() would turn NaN into a quiet failure to attack.
         if not sizes.isfinite().all():
-            names = " or ".join(model.name for model in self.problem.models.backends)
+            names = " or ".join(model.name for model in self.problem.ensemble.models)
             raise GradientError(
                 f"the gradient of {names} is NaN or infinite; look for a square root or a "
                 "logarithm of zero in its front end, with `asradv check`"
             )
-        self.problem.monitor.note(rows, passes, loss.tolist(), sizes.tolist())
+        self.problem.monitor.note(rows, loss.tolist(), sizes.tolist())
 
 
 def _gradient(loss: Tensor, delta: Tensor, source: str) -> Tensor:

@@ -1,92 +1,104 @@
 """What one step's passes showed."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import product
 
 import torch
 from torch import Tensor
 
-from asradv_core.models.ctc import collapse
-from asradv_core.optim.losses import Output
+from asradv_core.models.contracts import Hearing
+from asradv_core.models.scores import Scores
 from asradv_core.optim.problem import Problem
-
-# A lead smaller than this may be reversed by another machine's rounding.
-_NEAR_TIE = 0.01
+from asradv_core.text.goals import Goal
 
 
 @dataclass
 class Probe:
-    """Text is decoded only if something asks for it."""
+    """The outcome of one step. Text is decoded only if something asks for it.
+
+    Attributes:
+        rows: the places in the problem of the rows that were probed.
+        delta: their perturbation as the models heard it: rounded.
+        loss: for each row, without the penalty, and averaged over models and draws.
+        gradient: of the objective, with the shape of `delta`.
+        scores: for each draw, one for each model.
+        unperturbed: gives the numbered scores as they would be without the perturbation.
+    """
 
     problem: Problem
     rows: list[int]
     delta: Tensor
-    """The perturbation as the models heard it: rounded."""
     loss: Tensor
-    """Without the penalty, and averaged over models and draws."""
     gradient: Tensor
-    outputs: list[Output]
-    """For each draw, one for each model."""
-    unperturbed: Callable[[int], list[str]]
-    """The transcripts that the numbered output would have had without the perturbation."""
+    scores: list[Scores]
+    unperturbed: Callable[[int], Scores]
 
     @cached_property
-    def readings(self) -> list[list[list[str]]]:
-        """[output][row]: the transcript, then the one with near ties reversed if that differs."""
-        return [_readings(output) for output in self.outputs]
+    def met(self) -> Tensor:
+        """(rows,): whether the goal is met on every model and draw."""
+        return self.hits.all(dim=0)
 
     @cached_property
     def hits(self) -> Tensor:
         """(draws, rows): whether the goal is met on every model, and not by a near tie."""
-        verdicts = torch.tensor([self._verdicts(i) for i in range(len(self.outputs))])
-        by_draw = verdicts.view(-1, len(self.problem.models.backends), len(self.rows))
-        return by_draw.all(dim=1).to(self.delta.device)
-
-    @cached_property
-    def met(self) -> Tensor:
-        return self.hits.all(dim=0)
+        models, found = len(self.problem.ensemble), []
+        for first in range(0, len(self.scores), models):
+            places = list(range(len(self.rows)))
+            # A model's own decoder is the dearest to ask, so it is asked last.
+            for test, number in product((self._greedily, self._confirmed), range(models)):
+                places = places and test(first + number, places)
+            found.append([place in places for place in range(len(self.rows))])
+        return torch.tensor(found, device=self.delta.device)
 
     @cached_property
     def word_errors(self) -> Tensor:
-        """Against the goal's text, summed over the outputs."""
+        """(rows,): of greedy decoding against the goal's text, summed over models and draws."""
         counts = [
             [
-                self.problem.goals[row].errors(texts[0], self._clean(output, row))
-                for row, texts in zip(self.rows, readings, strict=True)
+                self._goal(place).edits(text, self._clean(number, place).greedy).errors
+                for place, text in enumerate(scores.readings())
             ]
-            for output, readings in zip(self.outputs, self.readings, strict=True)
+            for number, scores in enumerate(self.scores)
         ]
         return torch.tensor(counts).sum(dim=0).to(self.delta.device)
 
-    def _verdicts(self, number: int) -> list[bool]:
-        problem, output = self.problem, self.outputs[number]
-        # An error that the channel causes anyway is no success.
-        compares = not problem.targeted and (problem.channel or problem.is_random)
-        passed = self.unperturbed(number) if compares else [None] * len(self.rows)
+    def _greedily(self, number: int, places: list[int]) -> list[int]:
+        scores = self.scores[number]
+        if self.problem.targeted and not scores.reads_cheaply:
+            follows = scores.follows().tolist()
+            return [place for place in places if follows[place]]
+        variants = scores.variants()
+        anyway = self.unperturbed(number).readings() if self._compares else [None] * len(variants)
         return [
-            all(problem.goals[row].is_met(text, self._clean(output, row), anyway) for text in texts)
-            for row, texts, anyway in zip(self.rows, self.readings[number], passed, strict=True)
+            place
+            for place in places
+            for goal, clean in [(self._goal(place), self._clean(number, place).greedy)]
+            if all(goal.is_met(text, clean, anyway[place]) for text in variants[place])
         ]
 
-    def _clean(self, output: Output, row: int) -> str:
-        return "" if self.problem.targeted else self.problem.hearings[output.model][row].text
+    def _confirmed(self, number: int, places: list[int]) -> list[int]:
+        if (judge := self.scores[number].judge) is None:
+            return places
+        other = self.unperturbed(number).judge if self._compares else None
+        anyway: Sequence[str | None] = other(places) if other else [None] * len(places)
+        return [
+            place
+            for place, heard, passed in zip(places, judge(places), anyway, strict=True)
+            if self._goal(place).is_met(heard, self._clean(number, place).transcript, passed)
+        ]
 
+    @property
+    def _compares(self) -> bool:
+        """An error that the channel causes anyway is no success."""
+        problem = self.problem
+        return not problem.targeted and (problem.channel is not None or problem.is_random)
 
-def _readings(output: Output) -> list[list[str]]:
-    emissions, vocabulary = output.emissions, output.vocabulary
-    top = emissions.logits.topk(2, dim=-1)
-    tied = top.values[..., 0] - top.values[..., 1] < max(emissions.tolerance, _NEAR_TIE)
-    best = emissions.logits.argmax(dim=-1)
-    other = (
-        (top.indices.sum(dim=-1) - best).clamp(0, emissions.logits.shape[2] - 1).where(tied, best)
-    )
-    pairs = zip(
-        collapse(best, emissions.lengths, vocabulary.blank),
-        collapse(other, emissions.lengths, vocabulary.blank),
-        strict=True,
-    )
-    return [
-        [vocabulary.decode(ids) for ids in (pair if pair[0] != pair[1] else pair[:1])]
-        for pair in pairs
-    ]
+    def _goal(self, place: int) -> Goal:
+        return self.problem.goals[self.rows[place]]
+
+    def _clean(self, number: int, place: int) -> Hearing:
+        if self.problem.targeted:
+            return Hearing("")
+        return self.problem.hearings[number % len(self.problem.ensemble)][self.rows[place]]

@@ -8,68 +8,35 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from asradv_core.audio.batch import resample_batch
 from asradv_core.audio.clip import highest_sample
 from asradv_core.channels.base import Channel, Draw
-from asradv_core.errors import BackendError, InputError
-from asradv_core.models import ctc
-from asradv_core.models.contracts import Backend, FastForward, checked, naming_short_clips
-from asradv_core.models.ctc import Emissions, Tokens
+from asradv_core.models.contracts import Hearing, Mode
+from asradv_core.models.scores import Scores, Tokens
+from asradv_core.optim.ensemble import Ensemble
 from asradv_core.optim.monitor import Monitor
 from asradv_core.settings import UNIT
 from asradv_core.tensors import length_mask, pad, straight_through
 from asradv_core.text.goals import Goal
 from asradv_core.toolkit.kernels import Fidelity
 
-
-class Models:
-    """The attacked models, with their fast paths prepared once for all batches of a call."""
-
-    def __init__(self, backends: Sequence[Backend], *, rough: bool = False) -> None:
-        """With `rough`, every fast path may run in a low precision."""
-        self.backends, self.sample_rate = tuple(backends), backends[0].sample_rate
-        self._rough = rough
-        self._fast: dict[tuple[int, Fidelity], FastForward] = {}
-
-    def emissions(
-        self,
-        index: int,
-        waveforms: Tensor,
-        lengths: Tensor,
-        fidelity: Fidelity | None = None,
-        shaping: float = 0.0,
-    ) -> Emissions:
-        """One model's output, on the audio's device. No fidelity means the stock path."""
-        model = self.backends[index]
-        heard = resample_batch(waveforms, lengths, self.sample_rate, model.sample_rate)
-        waves, counts = (tensor.to(model.device) for tensor in heard)
-        with naming_short_clips(model, int(lengths.min()) / self.sample_rate):
-            if fidelity and (fast_path := getattr(model, "fast_path", None)):
-                if (index, fidelity) not in self._fast:
-                    self._fast[index, fidelity] = fast_path("rough" if self._rough else fidelity)
-                output = self._fast[index, fidelity](waves, counts, shaping)
-            else:
-                output = model.emissions(waves, counts)
-        logits, frames, tolerance = checked(model, output, len(waveforms))
-        return Emissions(logits.to(waveforms.device), frames.to(waveforms.device), tolerance)
-
-
-@dataclass(frozen=True)
-class Hearing:
-    """One model's greedy reading of one clean clip."""
-
-    ids: list[int]
-    text: str
-    frames: int
-    width: int
-    """The number of logits in a frame."""
+Spellings = list[list[list[int]]]
 
 
 @dataclass(eq=False)
 class Problem:
-    """A padded batch of clean clips, each with its goal and its own random stream."""
+    """What an attack is given: a padded batch of clean clips, their goals, and the models.
 
-    models: Models
+    Attributes:
+        clean: (rows, samples), zero where a row has ended.
+        lengths: the samples of each row.
+        mask: (rows, samples), true where a row is not padding.
+        sample_rate: of `clean`.
+        targeted: whether the goals are texts to reach, rather than to get away from.
+        generators: a NumPy random stream for each row, which depends on the clip and the seed.
+        channel: what the audio passes through before each model, if anything.
+    """
+
+    ensemble: Ensemble
     clean: Tensor
     lengths: Tensor
     goals: Sequence[Goal]
@@ -83,7 +50,7 @@ class Problem:
 
     @property
     def sample_rate(self) -> int:
-        return self.models.sample_rate
+        return self.ensemble.sample_rate
 
     @property
     def targeted(self) -> bool:
@@ -92,7 +59,7 @@ class Problem:
     @property
     def is_random(self) -> bool:
         """Whether the same audio may be heard differently from one pass to the next."""
-        return any(getattr(p, "is_random", False) for p in (self.channel, *self.models.backends))
+        return self.ensemble.is_random or bool(self.channel and self.channel.is_random)
 
     @property
     def draws_per_step(self) -> int:
@@ -100,27 +67,58 @@ class Problem:
 
     @property
     def passes_per_step(self) -> int:
-        return len(self.models.backends) * self.draws_per_step
+        return len(self.ensemble) * self.draws_per_step
 
     def draw(self, rows: Sequence[int]) -> list[Draw]:
         """A fresh outcome of the channel for each row."""
         streams = [self.generators[row] for row in rows] if self.channel else []
         return [Draw("attack", int(stream.integers(2**62))) for stream in streams]
 
-    def emissions(
+    def score(
         self,
-        index: int,
-        rows: Tensor,
         delta: Tensor | float,
-        draws: Sequence[Draw],
-        fidelity: Fidelity,
+        model: int = 0,
+        *,
+        rows: Sequence[int] | None = None,
+        draws: Sequence[Draw] | None = None,
+        spellings: Spellings | None = None,
+        fidelity: Fidelity = "exact",
         shaping: float = 0.0,
-    ) -> Emissions:
-        """What one model makes of those rows, perturbed and passed through the channel."""
-        audio, lengths = self.clean[rows] + delta, self.lengths[rows]
+    ) -> Scores:
+        """One pass of the perturbed clips through the channel and the numbered model.
+
+        Each gradient that is taken through it counts in the examples' `passes`.
+
+        Args:
+            delta: the perturbation of each row.
+            model: its place in the ensemble.
+            rows: by default, all.
+            draws: of the channel, one for each row; by default, fresh ones.
+            spellings: the tokens to score, in place of `self.spellings`.
+            fidelity: what a fast path must keep: "exact", "logits" or "rough".
+            shaping: from 0 for the true gradient to 1 for the smoothest.
+        """
+        chosen = list(range(len(self.clean)) if rows is None else rows)
+        audio = self.clean[chosen] + delta
+        if audio.requires_grad:
+            audio.register_hook(lambda _: self.monitor.passes.update(chosen))
+        ids = (spellings or self.spellings)[model]
+        tokens = Tokens.of([ids[row] for row in chosen], audio.device)
+        batch = self._passed(audio, chosen, draws)
+        return self.ensemble.score(model, *batch, tokens, Mode(fidelity, shaping))
+
+    def transcribe(self, delta: Tensor, model: int = 0) -> list[str]:
+        """What the numbered model hears in each perturbed clip. It needs no gradient."""
+        batch = self._passed(self.clean + self.rounded(delta), list(range(len(self.clean))), None)
+        return self.ensemble.transcribe(model, *batch)
+
+    def _passed(
+        self, audio: Tensor, rows: list[int], draws: Sequence[Draw] | None
+    ) -> tuple[Tensor, Tensor]:
+        lengths = self.lengths[rows]
         if self.channel:
-            audio = self.channel.apply(audio, lengths, self.sample_rate, draws)
-        return self.models.emissions(index, audio, lengths, fidelity, shaping)
+            audio = self.channel.apply(audio, lengths, self.sample_rate, draws or self.draw(rows))
+        return audio, lengths
 
     @cached_property
     def mask(self) -> Tensor:
@@ -149,63 +147,27 @@ class Problem:
     def hearings(self) -> Sequence[Sequence[Hearing]]:
         """[model][row]. Lazy, because a training step with labels has no use for them."""
         if self._hearings is None:
-            self._hearings = [self._hear_clean(m) for m in range(len(self.models.backends))]
+            self._hearings = [
+                self.ensemble.hear(model, self.clean, self.lengths)
+                for model in range(len(self.ensemble))
+            ]
         return self._hearings
 
     @cached_property
-    def spellings(self) -> list[list[list[int]]]:
+    def spellings(self) -> Spellings:
         """[model][row]: the goal's text in each model's own tokens."""
         return [
-            [self._spell(m, row) for row in range(len(self.goals))]
-            for m in range(len(self.models.backends))
+            [self._spell(model, row) for row in range(len(self.goals))]
+            for model in range(len(self.ensemble))
         ]
 
-    @cached_property
-    def tokens(self) -> list[Tokens]:
-        batches = (pad([torch.tensor(ids).long() for ids in rows]) for rows in self.spellings)
-        return [Tokens(*(t.to(self.clean.device) for t in batch)) for batch in batches]
-
-    @cached_property
-    def _demands(self) -> list[list[tuple[int, int]]]:
-        return [
-            [(ctc.frames_needed(ids), max(ids, default=0)) for ids in rows]
-            for rows in self.spellings
-        ]
-
-    def require_fit(
-        self, index: int, rows: Sequence[int], counts: Sequence[int], width: int
-    ) -> None:
-        """Refuse a text that the model could not emit, for which CTC has no finite loss."""
-        name = self.models.backends[index].name
-        for row, frames in zip(rows, counts, strict=True):
-            needed, highest_id = self._demands[index][row]
-            if needed > frames:
-                raise InputError(
-                    f"{self.goals[row].text!r:.60} needs {needed} frames but {name} gives the clip "
-                    f"only {frames}; use a shorter text or a longer clip"
-                )
-            if highest_id >= width:
-                raise BackendError(
-                    f"{self.goals[row].text!r:.60} needs token {highest_id} but {name} has only "
-                    f"{width} logits; use the vocabulary that the model was trained with"
-                )
-
-    def _hear_clean(self, index: int) -> list[Hearing]:
-        vocabulary = self.models.backends[index].vocabulary
-        with torch.no_grad():
-            emissions = self.models.emissions(index, self.clean, self.lengths)
-        sequences = ctc.collapse(emissions.logits.argmax(-1), emissions.lengths, vocabulary.blank)
-        pairs = zip(sequences, emissions.lengths.tolist(), strict=True)
-        return [
-            Hearing(ids, vocabulary.decode(ids), n, emissions.logits.shape[2]) for ids, n in pairs
-        ]
-
-    def _spell(self, index: int, row: int) -> list[int]:
-        vocabulary, text = self.models.backends[index].vocabulary, self.goals[row].text
-        if text is not None:
-            return vocabulary.encode(text)
+    def _spell(self, model: int, row: int) -> list[int]:
+        vocabulary, goal = self.ensemble.attackable[model].vocabulary, self.goals[row]
+        if goal.text is not None and goal.is_spelt:
+            like = self._hearings[model][row].greedy if self._hearings else ""
+            return vocabulary.spell(goal.text, like)
         # The model's own tokens, which may include some that no text spells.
-        ids = list(self.hearings[index][row].ids)
+        ids = list(self.hearings[model][row].ids)
         while ids and ids[-1] in vocabulary.separators:
             ids.pop()
         return ids

@@ -40,7 +40,13 @@ class ShrinkBound:
 
 @dataclass(frozen=True)
 class AdaptWeight:
-    """Qin et al.'s rule for alpha: raise it while the attack succeeds, lower it while it fails."""
+    """Qin et al.'s schedule: raise the penalty's weight on success, and lower it on failure.
+
+    Args:
+        increase: the factor after a success, applied every `increase_every` steps.
+        decrease: the factor after a failure, applied every `decrease_every` steps.
+        floor: the lowest weight.
+    """
 
     increase: float
     increase_every: int

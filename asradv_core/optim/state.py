@@ -10,18 +10,24 @@ from asradv_core.optim.problem import Problem
 
 @dataclass
 class State:
-    """The rows still being attacked. Dropping finished rows is one `select`."""
+    """What changes during a descent, for the rows that are still being attacked.
+
+    Attributes:
+        rows: each row's place in the problem.
+        delta: (rows, samples), the perturbation.
+        bound: the constraint's radius.
+        weight: the penalty's weight.
+        step_scale: the factor by which schedules have changed the step.
+        memory: what steppers, schedules and losses remember between steps. Each tensor's first axis
+            is the row, so that finished rows can be dropped from it.
+    """
 
     rows: Tensor
-    """Each row's place in the problem."""
     delta: Tensor
     bound: Tensor
-    """The constraint's radius."""
     weight: Tensor
-    """The penalty's weight."""
     step_scale: Tensor
     memory: dict[str, Tensor] = field(default_factory=dict)
-    """What steppers, schedules and losses remember between steps."""
 
     @classmethod
     def start(
@@ -40,7 +46,9 @@ class State:
     def select(self, keep: Tensor) -> "State":
         tensors = (getattr(self, f.name)[keep] for f in fields(self) if f.name != "memory")
         selected = State(*tensors)
-        selected.memory = {name: tensor[keep] for name, tensor in self.memory.items()}
+        selected.memory = {
+            name: tensor[keep.to(tensor.device)] for name, tensor in self.memory.items()
+        }
         return selected
 
     def average(self, name: str, value: Tensor, decay: float, step: int) -> Tensor:

@@ -27,7 +27,12 @@ def step_size(size: StepSize, state: State, probe: Probe, step: int) -> Tensor:
 
 @dataclass(frozen=True)
 class NormalizedStep:
-    """A step of fixed length in a norm: the sign of the gradient for L-inf."""
+    """The stepper whose steps have a fixed length in a norm: the gradient's sign for L-inf.
+
+    Args:
+        norm: `math.inf`, 2 or 1.
+        size: a number, a tensor with one for each row, or a function of `(state, probe, step)`.
+    """
 
     norm: float
     size: StepSize
@@ -55,7 +60,11 @@ class Adam:
 
 @dataclass(frozen=True)
 class AdamStep:
-    """Adam with its authors' defaults."""
+    """The stepper that follows Adam, with its authors' defaults.
+
+    Args:
+        size: the learning rate, in any form that `NormalizedStep` takes.
+    """
 
     size: StepSize
 

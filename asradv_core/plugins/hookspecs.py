@@ -12,7 +12,13 @@ hookimpl = pluggy.HookimplMarker(GROUP)
 
 @dataclass(frozen=True)
 class Provider:
-    """`name` is what users write; `target` is "package.module:callable"."""
+    """A name that a plugin offers, as one of its hooks returns it.
+
+    Args:
+        name: what users write in a spec or after --attack.
+        target: "package.module:callable", imported when the name is first used.
+        summary: its line in `asradv plugins`.
+    """
 
     name: str
     target: str

@@ -53,7 +53,16 @@ def _no_garbage_collection() -> Iterator[None]:
 def load_backend(
     spec: str = DEFAULT_MODEL, *, device: "str | torch.device | None" = None, **options: Any
 ) -> Any:
-    """Load `plugin:hub name or path`, on `device` or else on the best one found."""
+    """Load a model by its spec, such as "wav2vec2:facebook/wav2vec2-base-960h".
+
+    Args:
+        spec: `PLUGIN:SOURCE[,OPTION=VALUE...]`, where the source is a hub name or a path.
+        device: "cpu", "cuda"...; by default, the best one found.
+        options: the plugin's options, as in the spec.
+
+    Returns:
+        The backend, ready for an attack, a study or `transcribe`.
+    """
     parsed = Spec.parse(spec)
     load = installed().load("backends", parsed.name)
     import torch

@@ -23,7 +23,7 @@ _NO_STOI = 1e-5
 
 def card(figures: Figures, record: Record, number: int) -> dict[str, Any]:
     """The card's contents. It also writes the difference's audio, at the gain of the other two."""
-    example = figures.folder.example(record)
+    example = figures.folder.example(record, figures.manifest["normalizer"])
     difference = f"report/difference/{number:05d}-{slug(example.id)}.wav"
     figures.folder.write(difference, example.perturbation.to_wav(figures.manifest["bits"]))
     players = {

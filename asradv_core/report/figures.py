@@ -58,7 +58,7 @@ class Figures:
         self.manifest = self.folder.manifest()
         self.conditions: dict[str, dict[str, Any]] = self.manifest["conditions"]
         self.normalize = normalizer(self.manifest["normalizer"])
-        self.tally = Tally(self.folder, self.normalize)
+        self.tally = Tally(self.folder, self.manifest["normalizer"])
 
     @property
     def path(self) -> Path:

@@ -6,17 +6,6 @@ from asradv_core.report.figures import Figures
 from asradv_core.runs.folder import VICTIMS
 from asradv_core.text.normalizers import NORMALIZERS
 
-_CITATIONS = {
-    "fgsm": "Goodfellow et al., 2015",
-    "bim": "Kurakin et al., 2017",
-    "pgd": "Madry et al., 2018",
-    "cw": "Carlini and Wagner, 2018",
-    "imperceptible": "Qin et al., 2019",
-    "kenansville": "Abdullah et al., 2021",
-    "universal": "asradv's own, after Neekhara et al., 2019",
-    "min-distortion": "asradv's own",
-    "max-error": "asradv's own",
-}
 _STATED_ELSEWHERE = ("type", "bits", "snr_db")
 _ONLY_WITH_A_CHANNEL = ("draws", "test_draws", "success_rate")
 _STAGES_NOT_RUN = {
@@ -46,7 +35,7 @@ def methods(figures: Figures) -> str:
         f"(seed {manifest['seed']}, {manifest['device']}).",
         f"Perturbations: {'; '.join(attacks)}.",
         f"Each was judged on the saved {'16-bit' if manifest['bits'] else 'floating-point'} audio, "
-        "by greedy decoding with the unmodified model.",
+        "by the unmodified model.",
         victims
         and f"The victims were {_models(victims)}; "
         "their noise baseline is white noise at each example's SNR.",
@@ -68,13 +57,17 @@ def _attack(figures: Figures, name: str) -> str:
     if not (settings["rooms"] or settings["channel"]):
         hidden += _ONLY_WITH_A_CHANNEL
     stated = _value({key: value for key, value in settings.items() if key not in hidden})
-    parts = filter(None, [_CITATIONS.get(condition["attack"]), stated])
+    parts = filter(None, [condition["citation"], stated])
     return f"{figures.label(name)} ({'; '.join(parts)})"
 
 
 def _models(models: dict[str, Any]) -> str:
     def one(name: str, facts: dict[str, Any]) -> str:
-        notes = [facts.get("head"), facts.get("revision") and f"revision {facts['revision']:.23}"]
+        notes = [
+            facts.get("head"),
+            facts.get("decoder"),
+            facts.get("revision") and f"revision {facts['revision']:.23}",
+        ]
         return f"{name} ({', '.join(filter(None, notes))})" if any(notes) else name
 
     return ", ".join(one(name, facts) for name, facts in models.items())

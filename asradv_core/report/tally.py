@@ -7,8 +7,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from asradv_core.runs.folder import SCORES, Record, RunFolder, noise_key
-from asradv_core.text.edits import word_errors
-from asradv_core.text.normalizers import Normalizer
+from asradv_core.text.goals import Goal
 
 COLUMNS = (
     "index",
@@ -23,12 +22,14 @@ COLUMNS = (
 )
 """`met` is 1 or 0, or NaN where the clean clip met the goal. Other missing figures are NaN too."""
 
+_MET = {"success": 1.0, "failed": 0.0, "already met": np.nan}
+
 
 class Tally:
     """One pass over a run's records, keeping only numbers."""
 
-    def __init__(self, folder: RunFolder, normalize: Normalizer) -> None:
-        self._normalize = normalize
+    def __init__(self, folder: RunFolder, normalizer: str) -> None:
+        self._normalizer = normalizer
         self._rows: defaultdict[tuple[str, str], array[float]] = defaultdict(lambda: array("d"))
         self.warnings: defaultdict[str, Counter[str]] = defaultdict(Counter)
         self.channel_rates: defaultdict[str, list[float]] = defaultdict(list)
@@ -59,34 +60,24 @@ class Tally:
         """Each model's name, and its transcripts of the example, the clean clip and the noise."""
         for model in dict.fromkeys([*record["transcripts"], *self.scores]):
             scored = self.scores.get(model, {})
-            heard = scored.get(record["audio"], record["transcripts"].get(model))
-            clean = scored.get(record["clean_audio"], record["clean_transcripts"].get(model))
+            heard = record["transcripts"].get(model, scored.get(record["audio"]))
+            clean = record["clean_transcripts"].get(model, scored.get(record["clean_audio"]))
             if heard is not None and clean is not None:
                 yield model, heard, clean, scored.get(noise_key(record))
 
     def _row(self, record: Record, heard: str, clean: str, noisy: str | None) -> list[float]:
-        def errors(reference: str | None, text: str | None) -> tuple[float, float]:
-            missing = reference is None or text is None
-            return (np.nan, np.nan) if missing else word_errors(reference, text, self._normalize)  # type: ignore[arg-type]
-
-        truth, target = (
-            clean if record["reference"] is None else record["reference"],
-            record["target"],
-        )
-        (wrong, words), (anyway, _) = errors(truth, heard), errors(truth, clean)
-        off_target, target_words = errors(target, heard)
-        met: float = wrong > anyway
-        if target is not None:
-            met = np.nan if errors(target, clean)[0] == 0 else off_target == 0
-        level = np.inf if record["snr_db"] is None else record["snr_db"]
-        figures = (
+        truth = Goal(False, record["reference"], self._normalizer)
+        goal = Goal.of_example(record["target"], record["reference"], self._normalizer)
+        wrong, words = truth.edits(heard, clean)
+        off_target, target_words = goal.edits(heard, clean) if goal.targeted else (np.nan, np.nan)
+        return [
+            record["index"],
             words,
             wrong,
-            anyway,
-            errors(truth, noisy)[0],
+            truth.edits(clean, clean).errors,
+            np.nan if noisy is None else truth.edits(noisy, clean).errors,
             target_words,
             off_target,
-            met,
-            level,
-        )
-        return [record["index"], *figures]
+            _MET[goal.verdict([heard], [clean])],
+            np.inf if record["snr_db"] is None else record["snr_db"],
+        ]

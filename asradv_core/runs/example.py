@@ -5,25 +5,32 @@ import html
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from asradv_core.audio.clip import Audio, Origin
 from asradv_core.runs.rates import wilson_interval
 from asradv_core.text.edits import cer, wer
+from asradv_core.text.goals import Goal, Verdict
 
 
 class Survival(NamedTuple):
-    """How an example fared through a channel, on draws that its attack never saw."""
+    """How an example fared through a channel, on draws that its attack never saw.
+
+    Attributes:
+        successes: the draws on which the goal was met, of all `draws`.
+        wer: of the first model, over all draws.
+        transcript: of the first model, on the first draw.
+    """
 
     successes: int
     draws: int
     wer: float
-    """Of the first model, over all draws."""
     transcript: str
-    """Of the first model, on the first draw."""
 
     @property
     def rate(self) -> float:
+        """The share of draws on which the goal was met."""
         return self.successes / self.draws
 
     @property
@@ -40,32 +47,41 @@ class Survival(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Example:
-    """Every figure here was measured on `audio` itself, after the attack had ended."""
+    """One attacked clip. Every figure was measured on `audio` itself, after the attack had ended.
+
+    Attributes:
+        id: the clip's name.
+        audio: the adversarial clip; `clean` is the one that it was made from.
+        transcripts: by model name; `clean_transcripts` are those of `clean`.
+        target: as the first model spells it, or None.
+        reference: the true transcript, if one is known.
+        normalizer: of the texts, for the verdict and the error rates.
+        channel: how it fared through the attack's channel, or None.
+        snr_db: the signal-to-noise ratio, higher being quieter.
+        peak_db: the perturbation's peak against the clip's, lower being quieter.
+        l_theta: the mean excess over the masking threshold, or None if the clip has none.
+        passes: forward-and-backward passes of this clip through one model.
+        seconds: its share of its batch's time.
+        warnings: signs of a weak attack, such as "zero_gradient".
+        condition: in a study, which attack, budget and source made it.
+    """
 
     id: str
     audio: Audio
     clean: Audio
     transcripts: Mapping[str, str]
-    """By model name."""
     clean_transcripts: Mapping[str, str]
     target: str | None = None
-    """As the first model spells it."""
     reference: str | None = None
-    """The true transcript, if one is known."""
-    success: bool
-    """In the file as it is: dry, with no channel."""
+    normalizer: str = "plain"
     channel: Survival | None = None
-    already_met: bool = False
-    """The clean clip met the goal. That is not counted as a success."""
     snr_db: float
     peak_db: float
     l_theta: float | None
-    """With the reference code's margin of 4.26 dB; None where there is no masking threshold."""
     passes: int
     seconds: float
     warnings: tuple[str, ...] = ()
     condition: str = ""
-    """In a study, which attack, budget and source made this example."""
     extra: Mapping[str, Any] = field(default_factory=dict)
 
     @property
@@ -75,12 +91,32 @@ class Example:
 
     @property
     def clean_transcript(self) -> str:
+        """The first model's, of the clean clip."""
         return next(iter(self.clean_transcripts.values()))
 
     @property
+    def goal(self) -> Goal:
+        """The target, or else the text to get away from."""
+        return Goal.of_example(self.target, self.reference, self.normalizer)
+
+    @property
+    def success(self) -> bool:
+        """Whether the file, with no channel, meets the goal on every attacked model."""
+        return self._verdict == "success"
+
+    @property
+    def already_met(self) -> bool:
+        """Whether the clean clip met the goal. That is not counted as a success."""
+        return self._verdict == "already met"
+
+    @property
     def verdict(self) -> str:
-        verdict = "already met" if self.already_met else "success" if self.success else "failed"
-        return f"{verdict} when dry" if self.channel else verdict
+        """The outcome in words."""
+        return f"{self._verdict} when dry" if self.channel else self._verdict
+
+    @cached_property
+    def _verdict(self) -> Verdict:
+        return self.goal.verdict(self.transcripts.values(), self.clean_transcripts.values())
 
     @property
     def truth(self) -> str:
@@ -89,14 +125,17 @@ class Example:
 
     @property
     def wer(self) -> float:
-        return wer(self.truth, self.transcript)
+        """The first model's word error rate against `truth`; 1.0 is 100%."""
+        return wer(self.truth, self.transcript, self.normalizer)
 
     @property
     def cer(self) -> float:
-        return cer(self.truth, self.transcript)
+        """The same, in characters."""
+        return cer(self.truth, self.transcript, self.normalizer)
 
     @property
     def perturbation(self) -> Audio:
+        """`audio` minus `clean`."""
         return Audio(self.audio.samples - self.clean.samples, self.audio.sample_rate)
 
     def __repr__(self) -> str:
@@ -124,7 +163,9 @@ class Example:
 
     def to_record(self) -> dict[str, Any]:
         """Everything but the samples, as JSON. A level that is infinite becomes null."""
-        record = {f.name: getattr(self, f.name) for f in fields(self) if f.name not in _CLIPS}
+        record = {
+            f.name: getattr(self, f.name) for f in fields(self) if f.name not in _STORED_APART
+        }
         for level in _LEVELS:
             record[level] = record[level] if math.isfinite(record[level]) else None
         if passed := self.channel:
@@ -133,6 +174,8 @@ class Example:
                 "interval": passed.interval,
             }
         return record | {
+            "success": self.success,
+            "already_met": self.already_met,
             "transcript": self.transcript,
             "clean_transcript": self.clean_transcript,
             "wer": self.wer,
@@ -143,13 +186,16 @@ class Example:
         }
 
     @classmethod
-    def from_record(cls, record: Mapping[str, Any], audio: Audio, clean: Audio) -> "Example":
+    def from_record(
+        cls, record: Mapping[str, Any], audio: Audio, clean: Audio, normalizer: str
+    ) -> "Example":
         stored = {f.name: record[f.name] for f in fields(cls) if f.name in record}
         stored |= {level: empty for level, empty in _LEVELS.items() if record[level] is None}
         origin = Origin(**record["input"]) if record["input"] else None
         stored |= {
             "audio": Audio(audio.samples, audio.sample_rate),
             "clean": Audio(clean.samples, clean.sample_rate, origin),
+            "normalizer": normalizer,
             "warnings": tuple(record["warnings"]),
         }
         if passed := record["channel"]:
@@ -157,7 +203,7 @@ class Example:
         return cls(**stored)
 
 
-_CLIPS = ("audio", "clean")
+_STORED_APART = ("audio", "clean", "normalizer")
 _LEVELS = {"snr_db": math.inf, "peak_db": -math.inf}
 
 

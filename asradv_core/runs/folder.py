@@ -15,6 +15,7 @@ from asradv_core.audio.clip import Audio
 from asradv_core.audio.files import load_audio
 from asradv_core.errors import RunError
 from asradv_core.runs.example import Example
+from asradv_core.runs.migrations import RECORDED_LATER, with_citations
 
 FORMAT_VERSION = 1
 RESULTS, ERRORS = "results.jsonl", "errors.jsonl"
@@ -49,7 +50,7 @@ class RunFolder:
             raise RunError(f"{self.path} has no readable {_MANIFEST}; give a run folder") from None
         if version > FORMAT_VERSION:
             raise RunError(f"{self.path} has format version {version}; upgrade asradv to open it")
-        return manifest
+        return with_citations(manifest)
 
     def records(self, name: str = RESULTS) -> Iterator[Record]:
         """The lines of one file. A last line that a crash cut short was never written."""
@@ -68,9 +69,9 @@ class RunFolder:
     def audio(self, relative: str) -> Audio:
         return load_audio(self._inside(relative))
 
-    def example(self, record: Record) -> Example:
+    def example(self, record: Record, normalizer: str) -> Example:
         clips = self.audio(record["audio"]), self.audio(record["clean_audio"])
-        return Example.from_record(record, *clips)
+        return Example.from_record(record, *clips, normalizer)
 
     def require_unused(self) -> None:
         with self._naming_failures():
@@ -201,7 +202,8 @@ def first_difference(old: Any, new: Any, where: str) -> str | None:
     if isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
         old, new = dict(enumerate(old)), dict(enumerate(new))
     if isinstance(old, dict) and isinstance(new, dict):
-        keys = (key for key in old | new if key not in _NOT_COMPARED)
+        unknown = (*_NOT_COMPARED, *(key for key in RECORDED_LATER if key not in old))
+        keys = (key for key in old | new if key not in unknown)
         changes = (first_difference(old.get(k), new.get(k), f"{where}.{k}") for k in keys)
         return next(filter(None, changes), None)
     return None if old == new else f"{where[1:]} was {old!r:.60}, now {new!r:.60}"

@@ -66,11 +66,16 @@ class Result:
     @property
     def wer(self) -> float:
         """Corpus word error rate of the first model."""
-        return wer([e.truth for e in self], [e.transcript for e in self])
+        return wer(
+            [e.truth for e in self], [e.transcript for e in self], self.manifest["normalizer"]
+        )
 
     @property
     def cer(self) -> float:
-        return cer([e.truth for e in self], [e.transcript for e in self])
+        """Corpus character error rate of the first model."""
+        return cer(
+            [e.truth for e in self], [e.transcript for e in self], self.manifest["normalizer"]
+        )
 
     def save(self, folder: str | os.PathLike[str]) -> Path:
         """Write audio and records into a new or empty folder."""
@@ -87,11 +92,15 @@ class Result:
         run = RunFolder(folder)
         manifest = run.manifest()
         records = sorted(run.records(), key=lambda record: record["index"])
-        return cls([run.example(record) for record in records], manifest)
+        return cls([run.example(record, manifest["normalizer"]) for record in records], manifest)
 
 
 class Interrupted(KeyboardInterrupt):
-    """Ctrl-C during an attack. `result` holds the finished clips and the best of those begun."""
+    """Ctrl-C during an attack. It is a `KeyboardInterrupt`.
+
+    Attributes:
+        result: the finished clips, and the best so far of those that were begun.
+    """
 
     def __init__(self, result: Result) -> None:
         super().__init__(f"interrupted; this exception's .result holds {len(result)} clips")

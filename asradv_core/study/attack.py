@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from asradv_core.attacks.base import Attack
-from asradv_core.attacks.call import Case
+from asradv_core.attacks.call import CheckedClip
 from asradv_core.attacks.max_error import MaxError
 from asradv_core.attacks.min_distortion import MinDistortion
 from asradv_core.attacks.universal import Universal
@@ -14,11 +14,12 @@ from asradv_core.data.utterance import Utterance
 from asradv_core.errors import InputError, SettingError
 from asradv_core.runs.example import Failure
 from asradv_core.runs.folder import RunFolder
-from asradv_core.study.bench import Bench, Item
-from asradv_core.study.conduct import Folder, Roster, conduct, read_data
+from asradv_core.study.conduct import Folder, conduct, read_data
 from asradv_core.study.plan import Condition, Options, as_attacks, is_targeted
-from asradv_core.study.runner import load_item
+from asradv_core.study.pool import ModelPool
+from asradv_core.study.runner import loaded
 from asradv_core.study.summary import Study
+from asradv_core.study.tasks import Workspace, check
 
 PERTURBATION = "universal.npz"
 _MOST_CLIPS_FITTED = 200
@@ -35,34 +36,54 @@ def attack_dataset(
     targeted: bool | None = None,
     **keywords: Any,
 ) -> Study:
-    """Attack every utterance into the folder `out`. A list of models is an ensemble.
+    """Run one attack on every utterance of a dataset, resumably.
 
     An unfitted `Universal` is fitted on half of the speakers, and the run holds the others.
+
+    Args:
+        model: a backend or a spec; a list of them is an ensemble.
+        data: whatever `load_dataset` takes.
+        out: the run folder. Give it again to resume.
+        attack: by default `MinDistortion()` with targets and `MaxError()` without.
+        label: the true text of every utterance, in place of the dataset's.
+        target: for every utterance, in place of the dataset's targets.
+        targeted: by default, whether there are targets.
+        keywords: `limit`, `seed`, `normalizer`, `batch_size`, `device`, `defence`, `workers`,
+            `scheduler`, `progress` and `on_result`; docs/studies.md describes them.
+
+    Returns:
+        The `Study`. The folder also has the audio, the tables and report.html.
     """
-    options, roster = Options(**keywords), Roster()
+    options = Options(**keywords)
+    pool = ModelPool(options.device, options.defence)
     utterances = read_data(data, options, target, label)
     targeted = is_targeted(utterances, target, False if label is not None else targeted)
     (attack,) = as_attacks(attack or (MinDistortion() if targeted else MaxError()))
-    condition = Condition(attack, roster.places(model), targeted)
+    condition = Condition(attack, pool.add(model), targeted)
     if not isinstance(attack, Universal) or attack.perturbation is not None:
-        return conduct("attack", out, roster, utterances, [condition], options)
+        return conduct("attack", out, pool, utterances, [condition], options)
 
     folder, (fitting, judged) = RunFolder(out), split_speakers(utterances, options.seed)
     if (folder.path / PERTURBATION).is_file():
         fitted = replace(attack, perturbation=folder.path / PERTURBATION)
     else:
         folder.require_unused()
-        fitted = _fit(attack, condition, roster, fitting, options)
+        fitted = _fit(attack, condition, pool, fitting, options)
     files = {PERTURBATION: fitted.to_bytes()}
     return conduct(
-        "attack", out, roster, judged, [replace(condition, attack=fitted)], options, files=files
+        "attack", out, pool, judged, [replace(condition, attack=fitted)], options, files=files
     )
 
 
 def split_speakers(
     utterances: Sequence[Utterance], seed: int = 0
 ) -> tuple[list[Utterance], list[Utterance]]:
-    """Two parts that share no speaker. A clip whose speaker is unknown counts as one of its own."""
+    """Split a dataset into two lists that share no speaker.
+
+    Args:
+        utterances: from `load_dataset`. One with no known speaker counts as a speaker of its own.
+        seed: which speakers go first.
+    """
     speakers = sorted({utterance.speaker or utterance.id for utterance in utterances})
     if len(speakers) < 2:
         raise InputError("a universal perturbation is judged on other speakers; give at least two")
@@ -76,20 +97,22 @@ def split_speakers(
 def _fit(
     attack: Universal,
     condition: Condition,
-    roster: Roster,
+    pool: ModelPool,
     utterances: list[Utterance],
     options: Options,
 ) -> Universal:
     if condition.targeted and len({utterance.target for utterance in utterances}) > 1:
         raise SettingError("a universal perturbation has one target; give one, or run untargeted")
-    bench = Bench(roster.models, [], options.seed, options.device, options.defence)
-    call = attack.fitting_call(bench.source(condition.source), options.seed, options.progress)
+    space = Workspace(pool, [], options.seed, options.normalizer)
+    bound = attack.for_fitting(pool.ensemble(condition.source), options.seed, options.progress)
     random.Random(options.seed).shuffle(utterances)
-    items = map(load_item, utterances[:_MOST_CLIPS_FITTED])
-    cases = [bench.prepare(call, condition, i) if isinstance(i, Item) else i for i in items]
+    cases = [
+        check(space, bound, condition, one) if isinstance(one, Utterance) else one
+        for one in map(loaded, utterances[:_MOST_CLIPS_FITTED])
+    ]
     failures = [case for case in cases if isinstance(case, Failure)]
     if len(failures) == len(cases):
         raise InputError(failures[0].error)
-    fitted = attack.fit_cases(call, [case for case in cases if isinstance(case, Case)])
+    fitted = attack.fit_checked(bound, [case for case in cases if isinstance(case, CheckedClip)])
     fitted.perturbation.facts["left_out"] = [failure._asdict() for failure in failures]
     return fitted

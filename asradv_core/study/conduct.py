@@ -3,6 +3,7 @@
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from asradv_core.data.dataset import describe_dataset, load_dataset
@@ -10,32 +11,16 @@ from asradv_core.data.utterance import Utterance
 from asradv_core.errors import SettingError
 from asradv_core.report.page import write_pages
 from asradv_core.runs.folder import RunFolder
-from asradv_core.study.bench import Bench
 from asradv_core.study.plan import Condition, Options
+from asradv_core.study.pool import ModelPool
 from asradv_core.study.runner import Runner, require_some_work
 from asradv_core.study.scoring import score_run
 from asradv_core.study.summary import Study
+from asradv_core.study.tasks import Workspace, load_models
 from asradv_core.study.workers import executor
 from asradv_core.text.goals import make_goals
 
 Folder = str | os.PathLike[str]
-
-
-class Roster:
-    """The models of a study, each listed once however many roles it has."""
-
-    def __init__(self) -> None:
-        self.models: list[Any] = []
-
-    def places(self, given: Any) -> tuple[int, ...]:
-        """Of one model or spec, or of a list of them."""
-        members = list(given) if isinstance(given, list | tuple) else [given]
-        if not members:
-            raise SettingError("a list of models is empty; give at least one")
-        for member in members:
-            if member not in self.models:
-                self.models.append(member)
-        return tuple(dict.fromkeys(map(self.models.index, members)))
 
 
 def read_data(
@@ -52,7 +37,7 @@ def read_data(
 def conduct(
     kind: str,
     out: Folder,
-    roster: Roster,
+    pool: ModelPool,
     utterances: Sequence[Utterance],
     conditions: Sequence[Condition],
     options: Options,
@@ -64,9 +49,9 @@ def conduct(
         raise SettingError("the attacks of one study must have the same bits")
     if not folder.exists:
         folder.require_unused()
-    bench = Bench(roster.models, conditions, options.seed, options.device, options.defence)
-    with executor(bench, options) as execute:
-        ((facts, device),) = execute([("describe",)])
+    space = Workspace(pool, conditions, options.seed, options.normalizer)
+    with executor(space, options) as execute:
+        ((facts, device),) = execute([partial(load_models, targets={u.target for u in utterances})])
         names = list(facts)
         attacked = sorted({place for condition in conditions for place in condition.source})
         manifest = {
@@ -96,13 +81,26 @@ def conduct(
 
 
 def score(folder: Folder, model: Any, **keywords: Any) -> Study:
-    """Judge a saved run with another model, or a list of them, and rebuild its report."""
-    options, roster, run = Options(**keywords), Roster(), RunFolder(folder)
-    places = roster.places(model)
-    run.manifest()
-    bench = Bench(roster.models, [], options.seed, options.device, options.defence)
-    with run.locked(), executor(bench, options) as execute:
-        ((facts, device),) = execute([("describe",)])
+    """Judge a saved run with another model, and rebuild its report.
+
+    Args:
+        folder: a run folder. Nothing else of the run is needed.
+        model: a backend or a spec, or a list of them. It need only transcribe.
+        keywords: those of any study, except that the run keeps its `limit`, `seed` and
+            `normalizer`.
+
+    Returns:
+        The `Study`, with the new victims.
+    """
+    options, run = Options(**keywords), RunFolder(folder)
+    pool = ModelPool(options.device, options.defence)
+    places, manifest = pool.add(model), run.manifest()
+    for name in sorted(keywords.keys() & {"limit", "seed", "normalizer"}):
+        if keywords[name] != manifest.get(name):
+            raise SettingError(f"score keeps the run's own {name}; leave it out")
+    space = Workspace(pool, [], options.seed, options.normalizer)
+    with run.locked(), executor(space, options) as execute:
+        ((facts, device),) = execute([partial(load_models, targets=())])
         for place, (name, model_facts) in zip(places, facts.items(), strict=True):
             score_run(run, execute, place, name, model_facts, device, options)
         write_pages(study := Study(folder))

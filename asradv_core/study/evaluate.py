@@ -5,12 +5,11 @@ from typing import Any
 
 from asradv_core.attacks.base import Attack
 from asradv_core.attacks.baselines import Kenansville, WhiteNoise
-from asradv_core.attacks.budgeted import BudgetedAttack
 from asradv_core.attacks.fgsm import FGSM
 from asradv_core.attacks.max_error import MaxError
 from asradv_core.attacks.min_distortion import MinDistortion
 from asradv_core.attacks.pgd import PGD
-from asradv_core.study.conduct import Folder, Roster, conduct, read_data
+from asradv_core.study.conduct import Folder, conduct, read_data
 from asradv_core.study.plan import (
     Condition,
     Options,
@@ -18,9 +17,11 @@ from asradv_core.study.plan import (
     as_attacks,
     as_budgets,
     at_budgets,
+    has_budget,
     is_targeted,
     named,
 )
+from asradv_core.study.pool import ModelPool
 from asradv_core.study.summary import Study
 
 BUDGETS = (40, 30, 20, 10)
@@ -43,16 +44,32 @@ def evaluate(
     targeted: bool | None = None,
     **keywords: Any,
 ) -> Study:
-    """Run each attack at each budget, beside noise, Kenansville and one step of FGSM.
+    """Measure how robust a model is: its errors against budget, under the worst of several attacks.
 
-    An attack with no budget runs once, and with targets it is the one that goes for them.
+    Noise, Kenansville and one step of FGSM run beside the attacks, as checks on them.
+
+    Args:
+        model: a backend or a spec; a list of them is an ensemble.
+        data: whatever `load_dataset` takes.
+        out: the run folder. Give it again to resume.
+        attacks: by default `MaxError` and L2 PGD, and with targets `MinDistortion`. One with no
+            budget runs once, and with targets it is the one that goes for them.
+        snr_db: the budgets.
+        target: for every utterance, in place of the dataset's targets.
+        targeted: by default, whether there are targets.
+        keywords: `limit`, `seed`, `normalizer`, `batch_size`, `device`, `defence`, `workers`,
+            `scheduler`, `progress` and `on_result`; docs/studies.md describes them.
+
+    Returns:
+        The `Study`. The folder also has the audio, the tables and report.html.
     """
-    options, roster, budgets = Options(**keywords), Roster(), as_budgets(snr_db)
-    source, utterances = roster.places(model), read_data(data, options, target)
+    options, budgets = Options(**keywords), as_budgets(snr_db)
+    pool = ModelPool(options.device, options.defence)
+    source, utterances = pool.add(model), read_data(data, options, target)
     targeted = is_targeted(utterances, target, targeted)
     attacks = default_attacks(targeted) if attacks is None else as_attacks(attacks)
-    budgeted = [attack for attack in attacks if isinstance(attack, BudgetedAttack)]
-    free = [attack for attack in attacks if not isinstance(attack, BudgetedAttack)]
+    budgeted = [attack for attack in attacks if has_budget(attack)]
+    free = [attack for attack in attacks if not has_budget(attack)]
 
     common = {
         name: getattr(attacks[0], name) for name in ("bits", "rooms", "channel", "test_draws")
@@ -60,8 +77,9 @@ def evaluate(
     plan: list[tuple[Attack, bool, Role]] = [
         (WhiteNoise(**common), False, "noise"),
         (Kenansville(**common), False, "no gradient"),
-        (FGSM(norm=2, **common), False, "one step"),
     ]
+    if any(attack.needs_gradient for attack in attacks):
+        plan.append((FGSM(norm=2, **common), False, "one step"))
     plan += [(attack, False, "attack") for attack in budgeted]
     plan += [(attack, targeted, "attack") for attack in free or budgeted * targeted]
     conditions = [
@@ -69,4 +87,4 @@ def evaluate(
         for attack, aims, role in plan
         for variant in at_budgets(attack, budgets)
     ]
-    return conduct("evaluate", out, roster, utterances, named(conditions), options)
+    return conduct("evaluate", out, pool, utterances, named(conditions), options)

@@ -1,11 +1,10 @@
 """What a study is asked to do, in a form that can be sent to a worker."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from typing import Any, Literal
 
 from asradv_core.attacks.base import SEED, Attack
-from asradv_core.attacks.budgeted import BudgetedAttack
 from asradv_core.attacks.records import attack_name, describe_condition
 from asradv_core.data.utterance import Utterance
 from asradv_core.errors import SettingError
@@ -52,7 +51,7 @@ class Condition:
 
     @property
     def snr_db(self) -> float | None:
-        return self.attack.snr_db if isinstance(self.attack, BudgetedAttack) else None
+        return getattr(self.attack, "snr_db", None)
 
     def description(self, model_names: Sequence[str]) -> dict[str, Any]:
         source = [model_names[place] for place in self.source]
@@ -66,10 +65,15 @@ def as_attacks(given: Any) -> list[Attack]:
     return attacks
 
 
-def at_budgets(attack: Attack, snr_db: Sequence[float]) -> list[Attack]:
-    if not isinstance(attack, BudgetedAttack):
+def has_budget(attack: Attack) -> bool:
+    """A `BudgetedAttack` has, and so has any other with a setting called `snr_db`."""
+    return any(one.name == "snr_db" for one in fields(attack))
+
+
+def at_budgets(attack: Any, snr_db: Sequence[float]) -> list[Attack]:
+    if not has_budget(attack):
         return [attack]
-    if attack.epsilon is not None:
+    if getattr(attack, "epsilon", None) is not None:
         raise SettingError("the budgets here are snr_db; leave epsilon out")
     return [replace(attack, snr_db=budget) for budget in snr_db]
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from asradv_core.data.utterance import Utterance
@@ -9,17 +10,18 @@ from asradv_core.errors import InputError, RunError
 from asradv_core.models.batching import plan_batches
 from asradv_core.runs.example import Example, Failure
 from asradv_core.runs.folder import ERRORS, RESULTS, SCORES, RunFolder
-from asradv_core.study.bench import Item
 from asradv_core.study.plan import Condition, Options
+from asradv_core.study.tasks import attack_batch, refuse
 from asradv_core.study.workers import Executor, Task
 
 # Utterances that are loaded together and sorted into batches.
 _CPU_WINDOW, _ACCELERATOR_WINDOW = 16, 512
 
 
-def load_item(utterance: Utterance) -> Item | Failure:
+def loaded(utterance: Utterance) -> Utterance | Failure:
+    """With its audio in memory, so that a worker needs no file."""
     try:
-        return Item(utterance.id, utterance.load(), utterance.text, utterance.target)
+        return replace(utterance, audio=utterance.load())
     except ValueError as error:
         return Failure(utterance.id, "", str(error))
 
@@ -27,13 +29,15 @@ def load_item(utterance: Utterance) -> Item | Failure:
 def require_some_work(execute: Executor, utterances: Sequence[Utterance], conditions: int) -> None:
     """Refuse a run in which nothing could be attacked, before it leaves a folder behind."""
     first = None
-    for item in map(load_item, utterances):
-        if isinstance(item, Item):
-            failures = list(execute(("refusal", number, item) for number in range(conditions)))
+    for one in map(loaded, utterances):
+        if isinstance(one, Utterance):
+            failures = list(
+                execute(partial(refuse, number=n, utterance=one) for n in range(conditions))
+            )
             if len(failures) < conditions:
                 return
-            item = failures[0]
-        first = first or item.error
+            one = failures[0]
+        first = first or one.error
     others = f" (the other {len(utterances) - 1} failed too)" if len(utterances) > 1 else ""
     raise InputError(f"{first}{others}")
 
@@ -113,19 +117,21 @@ class Runner:
         for start in range(0, len(self._utterances), window):
             if all(all(done[start : start + window]) for done in self._done.values()):
                 continue
-            items = list(self._loaded(self._utterances[start : start + window]))
-            for batch in plan_batches([item.clip.seconds for item in items], device, size):
-                places = [self._places[items[i].id] for i in batch]
+            ready = list(self._loaded(self._utterances[start : start + window]))
+            for batch in plan_batches([one.load().seconds for one in ready], device, size):
+                places = [self._places[ready[i].id] for i in batch]
                 for number, condition in enumerate(self._conditions):
                     if not all(self._done[condition.name][place] for place in places):
-                        yield "attack", number, [items[i] for i in batch]
+                        yield partial(
+                            attack_batch, number=number, utterances=[ready[i] for i in batch]
+                        )
 
-    def _loaded(self, utterances: Sequence[Utterance]) -> Iterator[Item]:
-        for item in map(load_item, utterances):
-            if isinstance(item, Item):
-                yield item
-            elif missing := sum(not done[self._places[item.id]] for done in self._done.values()):
-                self._fail(item, missing)
+    def _loaded(self, utterances: Sequence[Utterance]) -> Iterator[Utterance]:
+        for one in map(loaded, utterances):
+            if isinstance(one, Utterance):
+                yield one
+            elif missing := sum(not done[self._places[one.id]] for done in self._done.values()):
+                self._fail(one, missing)
 
     def _fail(self, failure: Failure, count: int) -> None:
         self._folder.append(ERRORS, [failure._asdict()])

@@ -3,6 +3,7 @@
 import itertools
 import json
 from collections.abc import Iterator, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,7 @@ from asradv_core.runs.folder import (
     noise_key,
 )
 from asradv_core.study.plan import Options
+from asradv_core.study.tasks import transcribe_batch
 from asradv_core.study.workers import Executor, Task
 
 _WINDOW = 64
@@ -62,7 +64,7 @@ def score_run(
             for batch in plan_batches(
                 [clip.seconds for _, clip in clips], device, options.batch_size
             ):
-                yield "transcribe", place, dict(clips[i] for i in batch)
+                yield partial(transcribe_batch, place=place, clips=dict(clips[i] for i in batch))
 
     for count, (key, heard) in enumerate(execute(tasks()), total - len(missing) + 1):
         if isinstance(heard, InputError):

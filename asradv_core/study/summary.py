@@ -43,7 +43,15 @@ class Study(Figures):
 
 
 def write_report(folder: str | os.PathLike[str], *, examples: int | None = EXAMPLES) -> Study:
-    """Write report.html and tables/ into a run folder. `examples=None` shows every one."""
+    """Write report.html and tables/ into a run folder.
+
+    Args:
+        folder: one that a study or `Result.save` wrote.
+        examples: how many get players and plots; None for all.
+
+    Returns:
+        The folder's `Study`.
+    """
     optional(whole(0)).enforce("examples", examples)
     study = Study(folder)
     with study.folder.locked():

@@ -7,7 +7,7 @@ from asradv_core.attacks.base import Attack
 from asradv_core.attacks.max_error import MaxError
 from asradv_core.channels.effects import Noise, Shift
 from asradv_core.errors import SettingError
-from asradv_core.study.conduct import Folder, Roster, conduct, read_data
+from asradv_core.study.conduct import Folder, conduct, read_data
 from asradv_core.study.plan import (
     Condition,
     Options,
@@ -17,6 +17,7 @@ from asradv_core.study.plan import (
     is_targeted,
     named,
 )
+from asradv_core.study.pool import ModelPool
 from asradv_core.study.summary import Study
 
 BUDGETS = (30, 20)
@@ -41,14 +42,27 @@ def transfer(
 ) -> Study:
     """Make each source's examples once, and have every victim transcribe them.
 
-    A list inside `sources` is an ensemble. Given `attacks` keep their own budgets, unless `snr_db`
-    names others. The same call with more victims adds them to the run.
+    Args:
+        sources: the models to attack, as backends or specs. A list inside the list is an ensemble.
+        victims: the models that listen. The same call with more victims adds them to the run.
+        data: whatever `load_dataset` takes.
+        out: the run folder. Give it again to resume.
+        attacks: by default `MaxError` through a channel that varies its input.
+        snr_db: the budgets: by default 30 and 20, or those of the given `attacks`.
+        target: for every utterance, in place of the dataset's targets.
+        targeted: by default, whether there are targets.
+        keywords: `limit`, `seed`, `normalizer`, `batch_size`, `device`, `defence`, `workers`,
+            `scheduler`, `progress` and `on_result`; docs/studies.md describes them.
+
+    Returns:
+        The `Study`. The folder also has the audio, the tables and report.html.
     """
-    options, roster = Options(**keywords), Roster()
+    options = Options(**keywords)
+    pool = ModelPool(options.device, options.defence)
     listed = list(sources) if isinstance(sources, list | tuple) else [sources]
     if not listed:
         raise SettingError("the list of sources is empty; give at least one")
-    ensembles = list(dict.fromkeys(map(roster.places, listed)))
+    ensembles = list(dict.fromkeys(map(pool.add, listed)))
     utterances = read_data(data, options, target)
     targeted = is_targeted(utterances, target, targeted)
     if attacks is None:
@@ -59,5 +73,5 @@ def transfer(
         for attack in as_attacks(attacks)
         for variant in ([attack] if snr_db is None else at_budgets(attack, as_budgets(snr_db)))
     ]
-    places = roster.places(victims)
-    return conduct("transfer", out, roster, utterances, named(conditions), options, places)
+    places = pool.add(victims)
+    return conduct("transfer", out, pool, utterances, named(conditions), options, places)

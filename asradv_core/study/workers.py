@@ -1,4 +1,4 @@
-"""Where a bench's work runs: in this process, or on the workers of a Dask cluster."""
+"""Where a study's tasks run: in this process, or on the workers of a Dask cluster."""
 
 import functools
 import getpass
@@ -19,11 +19,11 @@ import filelock
 import torch
 
 from asradv_core.errors import RunError, first_line
-from asradv_core.study.bench import Bench
 from asradv_core.study.plan import Options
+from asradv_core.study.tasks import Workspace
 
-Task = tuple[Any, ...]
-"""The name of a method of `Bench`, then its arguments."""
+Task = Callable[[Workspace], Iterable[Any]]
+"""One of the functions of `tasks`, with all of its other arguments given."""
 
 Executor = Callable[[Iterable[Task]], Iterator[Any]]
 """Gives all that the tasks yield. It takes the next task only when there is room for it."""
@@ -34,10 +34,10 @@ _held_gpus: list[filelock.BaseFileLock] = []
 
 
 @contextmanager
-def executor(bench: Bench, options: Options) -> Iterator[Executor]:
+def executor(space: Workspace, options: Options) -> Iterator[Executor]:
     if options.workers == 1 and not options.scheduler:
-        bench.progress = options.progress
-        yield lambda tasks: (out for name, *given in tasks for out in getattr(bench, name)(*given))
+        space.progress = options.progress
+        yield lambda tasks: (outcome for task in tasks for outcome in task(space))
         return
 
     import distributed
@@ -65,14 +65,14 @@ def executor(bench: Bench, options: Options) -> Iterator[Executor]:
         class Holder(distributed.WorkerPlugin):  # type: ignore[misc]
             """A plugin reaches workers that join or restart later, too."""
 
-            def __init__(self, held: Bench) -> None:
-                self.bench = held
+            def __init__(self, held: Workspace) -> None:
+                self.space = held
 
             def setup(self, worker: Any) -> None:
                 self.lock = threading.Lock()
 
         name = f"asradv-{uuid.uuid4().hex}"
-        client.register_plugin(Holder(bench), name=name)
+        client.register_plugin(Holder(space), name=name)
         stack.callback(_unregister, client, name)
         yield functools.partial(_distribute, client, functools.partial(_work, name, threads))
 
@@ -110,9 +110,9 @@ def _work(name: str, threads: int | None, task: Task) -> list[Any]:
     with holder.lock:
         if threads:
             torch.set_num_threads(threads)
-        if holder.bench.device in (None, "auto", "cuda") and torch.cuda.is_available():
-            holder.bench.device = f"cuda:{own_gpu(torch.cuda.device_count())}"
-        return list(getattr(holder.bench, task[0])(*task[1:]))
+        if holder.space.pool.device in (None, "auto", "cuda") and torch.cuda.is_available():
+            holder.space.pool.device = f"cuda:{own_gpu(torch.cuda.device_count())}"
+        return list(task(holder.space))
 
 
 @functools.cache

@@ -1,6 +1,6 @@
 """The backend contract, as named checks. Each raises `Violation` with the cause, or `Skipped`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -10,9 +10,9 @@ from torch import Tensor
 
 from asradv_core.attacks.bim import BIM
 from asradv_core.audio.clip import Audio
-from asradv_core.models import ctc
-from asradv_core.models.contracts import checked
-from asradv_core.models.ctc import Emissions, Tokens
+from asradv_core.models.contracts import Attackable, Mode
+from asradv_core.models.scores import Scores, Tokens
+from asradv_core.models.use import as_attackable, is_attackable
 from asradv_core.tensors import checksums, pad
 from asradv_core.text.normalizers import normalize
 
@@ -39,21 +39,26 @@ class Subject:
     model: Any
     rows: list[Tensor]
 
-    def emissions(self, rows: list[Tensor]) -> Emissions:
-        self.require("emissions", "it only transcribes")
-        return checked(self.model, self.model.emissions(*pad(rows)), len(rows))
+    @property
+    def attackable(self) -> Attackable:
+        if not is_attackable(self.model):
+            raise Skipped("it only transcribes")
+        return as_attackable(self.model)
+
+    def score(
+        self, rows: list[Tensor], mode: Mode | None = None, ids: Sequence[int] | None = None
+    ) -> Scores:
+        """By default the stock model's scores of `word`."""
+        ids = self.ids if ids is None else ids
+        tokens = Tokens.of([ids] * len(rows), rows[0].device)
+        return self.attackable.score(*pad(rows), tokens, mode or Mode())
 
     def logits(self, rows: list[Tensor]) -> list[Tensor]:
         with torch.no_grad():
-            return _unpadded(self.emissions(rows))
+            return self.score(rows).logits()
 
     def loss(self, row: Tensor) -> Tensor:
-        return self.loss_of(self.emissions([row]))
-
-    def loss_of(self, emissions: Emissions) -> Tensor:
-        ids = [torch.tensor(self.model.vocabulary.encode(self.word))] * len(emissions.logits)
-        tokens = Tokens(*(tensor.to(emissions.logits.device) for tensor in pad(ids)))
-        return ctc.ctc_loss(emissions, tokens, self.model.vocabulary.blank).sum()
+        return self.score([row]).nll().sum()
 
     def gradient(self, row: Tensor) -> Tensor:
         row = row.clone().requires_grad_()
@@ -69,13 +74,22 @@ class Subject:
         return getattr(self.model, attribute)
 
     @cached_property
+    def width(self) -> int:
+        with torch.no_grad():
+            return self.attackable.hear(*pad(self.rows[:1]))[0].width
+
+    @cached_property
     def word(self) -> str:
         """Two letters of the model's own alphabet, whatever its language."""
-        vocabulary, width = self.model.vocabulary, self.logits(self.rows[:1])[0].shape[1]
-        shown = (vocabulary.decode([i]) for i in range(width) if i != vocabulary.blank)
+        vocabulary = self.attackable.vocabulary
+        shown = (vocabulary.decode([i]) for i in range(self.width) if i != vocabulary.blank)
         letters = sorted({normalize(text) for text in shown if len(text) == 1 and text.isalpha()})
         _expect(bool(letters), "no token decodes to a letter")
         return "".join(letters[:2])
+
+    @cached_property
+    def ids(self) -> list[int]:
+        return self.attackable.vocabulary.spell(self.word)
 
 
 def untouched(subject: Subject) -> None:
@@ -93,7 +107,7 @@ def untouched(subject: Subject) -> None:
 
     before = snapshot()
     subject.model.transcribe(*pad(subject.rows[:1]))
-    if hasattr(subject.model, "emissions"):
+    if is_attackable(subject.model):
         subject.gradient(subject.rows[0])
     changed = [name for name, value in snapshot().items() if before.get(name) != value]
     _expect(not changed, f"running it changed {', '.join(changed[:3])}")
@@ -106,9 +120,11 @@ def shapes(subject: Subject) -> None:
         len(texts) == len(subject.rows) and all(isinstance(text, str) for text in texts),
         f"transcribe must give one string for each row, not {texts!r:.80}",
     )
-    if hasattr(subject.model, "emissions"):
+    if is_attackable(subject.model):
         counts = [len(logits) for logits in subject.logits(sorted(subject.rows, key=len))]
-        _expect(counts == sorted(set(counts)), f"ever longer rows have {counts} frames")
+        # An attention model's logits follow the text, and not the clip.
+        grows = counts == sorted(set(counts)) or set(counts) == {len(subject.ids) + 1}
+        _expect(grows, f"ever longer rows have {counts} frames")
 
 
 def repeatable(subject: Subject) -> None:
@@ -156,7 +172,7 @@ def silence(subject: Subject) -> None:
 
 def text(subject: Subject) -> None:
     """Text survives encoding and decoding, in either case and with doubled letters."""
-    width, vocabulary = subject.logits(subject.rows[:1])[0].shape[1], subject.model.vocabulary
+    width, vocabulary = subject.width, subject.attackable.vocabulary
     word = subject.word
     for phrase in (word, f"{word[0] * 2}{word}".upper(), f"{word} {word[::-1]}"):
         ids = vocabulary.encode(phrase)
@@ -171,27 +187,47 @@ def framework(subject: Subject) -> None:
     """The logits equal those of the framework's own inference."""
     own = subject.require("framework_logits", "it has no framework_logits to compare with")
     for row, ours in zip(subject.rows, subject.logits(subject.rows), strict=True):
-        theirs = own(Audio(row.cpu().numpy(), subject.model.sample_rate))
+        clip = Audio(row.cpu().numpy(), subject.model.sample_rate)
+        is_ctc = hasattr(subject.model, "emissions")
+        theirs = own(clip) if is_ctc else own(clip, subject.ids).flatten(0, -2)
         _expect_close(ours, theirs.to(ours), "from the framework's own")
 
 
 def fast_path(subject: Subject) -> None:
     """The fast path has the stock path's logits and, where it says so, its gradient."""
-    make = subject.require("fast_path", "it has no fast path")
-    waveforms, lengths = pad(subject.rows)
+    subject.require("fast_path", "it has no fast path")
     expected = subject.logits(subject.rows)
-    for fidelity, shaping in (("logits", 1.0), ("exact", 0.0)):
-        output = make(fidelity)(waveforms.requires_grad_(), lengths, shaping)
-        for ours, stock in zip(_unpadded(output), expected, strict=True):
-            _expect_close(ours.detach(), stock, "on the fast path", output.tolerance)
-    found = torch.autograd.grad(subject.loss_of(output), waveforms)[0][0, : lengths[0]]
+    rows = [row.clone().requires_grad_() for row in subject.rows]
+    for mode in (Mode("logits", 1.0), Mode("exact")):
+        scores = subject.score(rows, mode)
+        for ours, stock in zip(scores.logits(), expected, strict=True):
+            _expect_close(ours.detach(), stock, "on the fast path", scores.tolerance)
+    (found,) = torch.autograd.grad(scores.nll().sum(), rows[0])
     true = subject.gradient(subject.rows[0])
     gap = float((found - true).norm() / true.norm())
     _expect(gap <= _GRADIENT_SLACK, f"the exact fast path has another gradient, by {gap:.0%}")
 
 
+@torch.no_grad()
+def verdict(subject: Subject) -> None:
+    """A step of an attack reads a clip as `transcribe` does, or else asks `transcribe`."""
+    model = subject.attackable
+    for row in subject.rows:
+        (said,), (heard,) = model.transcribe(*pad([row])), model.hear(*pad([row]))
+        own, other = subject.score([row], ids=heard.ids), subject.score([row])
+        for text in (heard.transcript, *(own.judge([0]) if own.judge else own.readings())):
+            _expect(
+                normalize(text) == normalize(said),
+                f"transcribe gives {said!r:.40} where an attack sees {text!r:.40}",
+            )
+        # A text that was cut off at the model's limit has no end to follow.
+        is_sure = not own.greedy[0].met_a_tie and len(heard.ids) < heard.room
+        _expect(bool(own.follows()) or not is_sure, "its own tokens do not count as a success")
+        _expect(not other.follows() or subject.ids == heard.ids, "other tokens count as its own")
+
+
 def descends(subject: Subject) -> None:
-    """A few small steps toward a target lower its CTC loss."""
+    """A few small steps toward a target lower its loss."""
     row = subject.rows[0]
     before = float(subject.loss(row).detach())
     moved = BIM(snr_db=40, norm=2, num_iter=4).on_batch(
@@ -204,7 +240,7 @@ def descends(subject: Subject) -> None:
 # `untouched` is first, so that no other check has made the change that it looks for.
 _IN_ORDER = (
     *(untouched, shapes, repeatable, independent, gradient),
-    *(silence, text, framework, fast_path, descends),
+    *(silence, text, framework, fast_path, verdict, descends),
 )
 CHECKS: dict[str, Callable[[Subject], None]] = {check.__name__: check for check in _IN_ORDER}
 
@@ -215,7 +251,7 @@ def _expect(holds: bool, otherwise: str) -> None:
 
 
 def _expect_same(subject: Subject, alone: list[Tensor], batch: list[Tensor], when: str) -> None:
-    if hasattr(subject.model, "emissions"):
+    if is_attackable(subject.model):
         _expect_close(subject.logits(batch)[0], subject.logits(alone)[0], when)
     else:
         first, second = (subject.model.transcribe(*pad(rows))[0] for rows in (alone, batch))
@@ -228,8 +264,3 @@ def _expect_close(found: Tensor, expected: Tensor, when: str, tolerance: float =
     found, expected = (logits.log_softmax(dim=-1).clamp(min=-100) for logits in (found, expected))
     gap, spread = float((found - expected).abs().max()), float(expected.max() - expected.min())
     _expect(gap <= _LOGIT_SLACK * spread + 2 * tolerance, f"the logits differ by {gap:.2g} {when}")
-
-
-def _unpadded(emissions: Emissions) -> list[Tensor]:
-    pairs = zip(emissions.logits, emissions.lengths.tolist(), strict=True)
-    return [logits[:count] for logits, count in pairs]

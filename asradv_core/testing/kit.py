@@ -8,7 +8,7 @@ import torch
 
 from asradv_core.audio.clip import as_clips
 from asradv_core.errors import BackendError, first_line
-from asradv_core.models.contracts import Transcriber
+from asradv_core.models.contracts import Transcriber, device_of
 from asradv_core.settings import one_of
 from asradv_core.testing.checks import CHECKS, Skipped, Subject, Violation
 
@@ -17,13 +17,30 @@ _SHARES = (0.62, 1.0, 0.37)
 
 
 class Outcome(NamedTuple):
+    """The result of one conformance check.
+
+    Attributes:
+        check: its name.
+        status: "passed", "failed" or "skipped".
+        detail: what held, or the cause of the failure or the skip.
+    """
+
     check: str
     status: Literal["passed", "failed", "skipped"]
     detail: str
 
 
 def check_backend(model: Transcriber, *names: str, audio: Any = None) -> Iterator[Outcome]:
-    """Run the named checks, or all, on parts of one clip: by default a synthetic vowel."""
+    """Check that a backend keeps the contract that attacks rely on.
+
+    Args:
+        model: of any family. The checks that need a gradient skip a model that only transcribes.
+        names: of the `CHECKS` to run; by default, all.
+        audio: a clip whose parts serve as input; by default, a synthetic vowel.
+
+    Returns:
+        An `Outcome` for each check, as it is run.
+    """
     if not isinstance(model, Transcriber):
         raise BackendError(
             f"a {type(model).__name__} lacks name, sample_rate or transcribe; "
@@ -32,13 +49,16 @@ def check_backend(model: Transcriber, *names: str, audio: Any = None) -> Iterato
     for name in names:
         one_of(*CHECKS).enforce("a check's name", name)
     clip = as_clips(_vowel(model.sample_rate) if audio is None else audio, model.sample_rate)[0]
-    samples = torch.from_numpy(clip.samples).to(getattr(model, "device", "cpu"))
+    samples = torch.from_numpy(clip.samples).to(device_of(model))
     subject = Subject(model, [samples[: round(share * len(samples))] for share in _SHARES])
     return (_run(name, subject) for name in names or CHECKS)
 
 
 def assert_conforms(model: Transcriber, *names: str, audio: Any = None) -> None:
-    """Raise an AssertionError that lists every check that failed."""
+    """Raise an AssertionError that lists every check that failed.
+
+    The arguments are those of `check_backend`. It is meant for a plugin's own tests.
+    """
     failed = [o for o in check_backend(model, *names, audio=audio) if o.status == "failed"]
     if failed:
         raise Violation("; ".join(f"{outcome.check}: {outcome.detail}" for outcome in failed))

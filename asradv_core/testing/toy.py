@@ -1,17 +1,25 @@
-"""A recognizer small enough for any test, and the "speech" that it understands.
+"""Recognizers small enough for any test, and the "speech" that they understand.
 
 Each token is a tone. As in a real front end the model compares log energies, so it can be fooled
 by a perturbation far quieter than the signal.
 """
 
 import string
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from asradv_core.audio.clip import Audio
-from asradv_core.models.contracts import ModuleBackend
+from asradv_core.models.attention import AttentionBackend
+from asradv_core.models.contracts import Transcriber
+from asradv_core.models.module import ModuleBackend
+from asradv_core.models.recognizer import Encoded
+from asradv_core.models.transducer import TransducerBackend
+from asradv_core.settings import one_of
+from asradv_core.tensors import length_mask
 from asradv_core.text.vocabulary import CharacterVocabulary
 
 LABELS = "_ " + string.ascii_uppercase + "'"
@@ -44,7 +52,13 @@ class _ToneDetector(nn.Module):
 
 
 class ToyBackend(ModuleBackend):
-    """`labels` may list the tokens in any order; "_" is the blank."""
+    """A toy CTC model that reads `toy_speech`, for tests that should take no time.
+
+    Args:
+        labels: its tokens, in any order and either case; "_" is the blank.
+        sample_rate: in Hz.
+        name: to tell several apart.
+    """
 
     def __init__(self, labels: str = LABELS, sample_rate: int = 16000, name: str = "toy") -> None:
         vocabulary = CharacterVocabulary(list(labels), labels.index("_"))
@@ -52,8 +66,88 @@ class ToyBackend(ModuleBackend):
         super().__init__(module, vocabulary, sample_rate, batched=True, name=name)
 
 
+class ToyAttention(AttentionBackend):
+    """A toy encoder-decoder model, which reads `toy_speech` as a `ToyBackend` does.
+
+    Each step attends to where the next character should be, and leans a little on the last token.
+    A blank there ends the text.
+
+    Args:
+        name: to tell several apart.
+    """
+
+    module: nn.Module
+    sample_rate = 16000
+    vocabulary = CharacterVocabulary(LABELS, 0)
+
+    def __init__(self, name: str = "toy-attention") -> None:
+        self.name, self.module = name, _ToneDetector(LABELS, self.sample_rate)
+
+    def encode(self, waveforms: Tensor, lengths: Tensor) -> Encoded:
+        """Each frame's evidence for each tone."""
+        return Encoded(*self.module(waveforms, lengths))
+
+    def decode(self, encoded: Encoded, ids: Tensor) -> Tensor:
+        """The evidence around each character's place."""
+        states, frames, _ = encoded
+        places = _place(torch.arange(ids.shape[1] + 1, device=ids.device)) + 0.5
+        distance = places[:, None] - torch.arange(states.shape[1], device=ids.device)
+        real = length_mask(frames, states.shape[1])[:, None]
+        weights = (-2 * distance.square()).where(real, -torch.inf).softmax(dim=-1)
+        return weights @ states + _leaning(functional.pad(ids, (1, 0)))
+
+
+class ToyTransducer(TransducerBackend):
+    """A toy RNN-T, which reads `toy_speech` as a `ToyBackend` does.
+
+    Its prediction network counts the tokens, and allows the next only from where it should be.
+
+    Args:
+        name: to tell several apart.
+    """
+
+    module: nn.Module
+    sample_rate = 16000
+    vocabulary = CharacterVocabulary(LABELS, 0)
+
+    def __init__(self, name: str = "toy-transducer") -> None:
+        self.name, self.module = name, _ToneDetector(LABELS, self.sample_rate)
+
+    def encode(self, waveforms: Tensor, lengths: Tensor) -> Encoded:
+        """Each frame's evidence for each tone, and then its number."""
+        evidence, frames = self.module(waveforms, lengths)
+        numbers = torch.ones_like(evidence[..., :1]).cumsum(dim=1) - 1
+        return Encoded(torch.cat([evidence, numbers], dim=-1), frames)
+
+    def predict(self, ids: Tensor, state: Any) -> tuple[Tensor, Any]:
+        """A leaning for each tone, and then the next character's place. The state is a count."""
+        written = (state or 0) + torch.ones_like(ids).cumsum(dim=1) - 1
+        output = torch.cat([_leaning(ids), _place(written)[..., None]], dim=-1)
+        return output, (state or 0) + ids.shape[1]
+
+    def join(self, states: Tensor, predicted: Tensor) -> Tensor:
+        """The evidence, with the blank far ahead before the next character's place."""
+        too_early = (states[..., -1:] < predicted[..., -1:]).float()
+        return (states + predicted)[..., :-1] + functional.pad(40 * too_early, (0, len(LABELS) - 1))
+
+
+def _place(written: Tensor) -> Tensor:
+    """The first frame of the character that `toy_speech` has after so many."""
+    return 2 + 4 * written
+
+
+def _leaning(last: Tensor) -> Tensor:
+    return 0.3 * (last[..., None] * torch.arange(len(LABELS), device=last.device)).sin()
+
+
 def toy_speech(text: str, sample_rate: int = 16000, seed: int = 0) -> Audio:
-    """A clip that every `ToyBackend` transcribes as `text`: 80 ms for each character."""
+    """A clip of tones that every toy model transcribes as `text`: 80 ms for each character.
+
+    Args:
+        text: letters, spaces and apostrophes.
+        sample_rate: in Hz.
+        seed: of the faint noise beneath the tones.
+    """
     frames = "__" + "".join(2 * character + "__" for character in text.upper())
     hertz = np.repeat([_hertz(label) for label in frames], sample_rate // _FRAMES_PER_SECOND)
     phase = 2 * np.pi * np.arange(len(hertz)) / sample_rate
@@ -62,9 +156,16 @@ def toy_speech(text: str, sample_rate: int = 16000, seed: int = 0) -> Audio:
     return Audio(samples.astype(np.float32), sample_rate)
 
 
-def load(source: str, *, device: torch.device) -> ToyBackend:
-    """`toy`, or `toy:NAME` to tell several apart."""
-    backend = ToyBackend(name=f"toy:{source}" if source else "toy")
+def load(source: str, *, device: torch.device, family: str = "ctc") -> Transcriber:
+    """`toy`, or `toy:NAME` to tell several apart. `family` is ctc, attention or transducer."""
+    kinds: dict[str, Any] = {
+        "ctc": ToyBackend,
+        "attention": ToyAttention,
+        "transducer": ToyTransducer,
+    }
+    one_of(*kinds).enforce("family", family)
+    name = (f"toy:{source}" if source else "toy") + f",family={family}" * (family != "ctc")
+    backend = kinds[family](name=name)
     backend.module.to(device)
     return backend
 

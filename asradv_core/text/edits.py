@@ -6,6 +6,7 @@ from typing import NamedTuple
 from rapidfuzz.distance import Levenshtein
 
 from asradv_core.errors import InputError
+from asradv_core.text import normalizers
 from asradv_core.text.normalizers import Normalizer, normalize
 
 
@@ -36,14 +37,33 @@ def character_errors(reference: str, heard: str, normalizer: Normalizer = normal
     return Edits(Levenshtein.distance(characters, normalizer(heard)), len(characters))
 
 
-def wer(references: str | Sequence[str], heard: str | Sequence[str]) -> float:
-    """Corpus word error rate: summed edits over summed reference words. 1.0 is 100%."""
-    return total(word_errors(*pair) for pair in _pairs(references, heard)).rate
+def wer(
+    references: str | Sequence[str], heard: str | Sequence[str], normalizer: str = "plain"
+) -> float:
+    """Word error rate of a corpus: its summed edits over its summed reference words.
+
+    Args:
+        references: one true text, or a list of them.
+        heard: a transcript for each.
+        normalizer: "plain" (see `normalize`), "whisper-english" or "whisper-basic".
+
+    Returns:
+        The rate, where 1.0 is 100%. Insertions can take it higher, and against an empty reference
+        each inserted word counts as 1.0.
+    """
+    plain = normalizers.normalizer(normalizer)
+    return total(word_errors(*pair, plain) for pair in _pairs(references, heard)).rate
 
 
-def cer(references: str | Sequence[str], heard: str | Sequence[str]) -> float:
-    """Corpus character error rate, spaces included."""
-    return total(character_errors(*pair) for pair in _pairs(references, heard)).rate
+def cer(
+    references: str | Sequence[str], heard: str | Sequence[str], normalizer: str = "plain"
+) -> float:
+    """Character error rate of a corpus, spaces included.
+
+    The arguments and the result are those of `wer`, with characters in place of words.
+    """
+    plain = normalizers.normalizer(normalizer)
+    return total(character_errors(*pair, plain) for pair in _pairs(references, heard)).rate
 
 
 def _pairs(references: str | Sequence[str], heard: str | Sequence[str]) -> list[tuple[str, str]]:

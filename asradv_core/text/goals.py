@@ -1,13 +1,18 @@
 """What an attack is asked to do to one clip, and when it has done it."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 from asradv_core.errors import InputError, SettingError
-from asradv_core.text.edits import word_errors
-from asradv_core.text.normalizers import normalize
+from asradv_core.settings import one_of
+from asradv_core.text.edits import Edits, word_errors
+from asradv_core.text.normalizers import NORMALIZERS, normalize, normalizer
 
 Texts = str | Sequence[str | None] | None
+
+
+Verdict = Literal["success", "failed", "already met"]
 
 
 @dataclass(frozen=True)
@@ -16,21 +21,42 @@ class Goal:
 
     targeted: bool
     text: str | None
+    normalizer: str = "plain"
+    is_spelt: bool = True
+    """If not, the loss gets away from the model's own transcript, and `text` only judges."""
 
-    def errors(self, heard: str, clean: str) -> int:
+    def edits(self, heard: str, clean: str) -> Edits:
         """Word errors against the goal's text, given the model's transcript of the clean clip."""
-        return word_errors(clean if self.text is None else self.text, heard).errors
+        text = clean if self.text is None else self.text
+        return word_errors(text, heard, normalizer(self.normalizer))
 
     def is_met(self, heard: str, clean: str, passed: str | None = None) -> bool:
         """`passed` is the transcript of the clean clip through the same channel, if any."""
+        errors = self.edits(heard, clean).errors
         if self.targeted:
-            return normalize(heard) == normalize(self.text or "")
+            return not errors
         # An error that the model makes anyway is not the attack's doing.
-        return self.errors(heard, clean) > self.errors(clean if passed is None else passed, clean)
+        return errors > self.edits(clean if passed is None else passed, clean).errors
+
+    def verdict(self, heard: Collection[str], clean: Collection[str]) -> Verdict:
+        """From each model's transcripts of the example and of its clean clip.
+
+        Examples, their records, their badges and the tables of a study all ask here.
+        """
+        if all(map(self.is_met, clean, clean)):
+            return "already met"
+        return "success" if all(map(self.is_met, heard, clean)) else "failed"
+
+    @classmethod
+    def of_example(cls, target: str | None, reference: str | None, normalizer: str) -> "Goal":
+        return cls(target is not None, reference if target is None else target, normalizer)
 
 
-def make_goals(count: int, target: Texts, label: Texts, targeted: bool | None) -> list[Goal]:
+def make_goals(
+    count: int, target: Texts, label: Texts, targeted: bool | None, normalizer: str = "plain"
+) -> list[Goal]:
     """One goal for each of `count` clips. A single text applies to all."""
+    one_of(*NORMALIZERS).enforce("normalizer", normalizer)
     targeted = target is not None if targeted is None else targeted
     if targeted and label is not None:
         raise SettingError("a label has no meaning in a targeted attack; give target or label")
@@ -47,4 +73,4 @@ def make_goals(count: int, target: Texts, label: Texts, targeted: bool | None) -
             raise SettingError(f"a {name} must be text, not {text!r}")
         if targeted and text and text.strip() and not normalize(text):
             raise InputError(f"the target {text!r} holds no words; target='' asks for silence")
-    return [Goal(targeted, text) for text in texts]  # type: ignore[arg-type]
+    return [Goal(targeted, text, normalizer) for text in texts]  # type: ignore[arg-type]

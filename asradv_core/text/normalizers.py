@@ -4,6 +4,8 @@ import functools
 import unicodedata
 from collections.abc import Callable
 
+from asradv_core.settings import one_of
+
 Normalizer = Callable[[str], str]
 
 _APOSTROPHES = "'\u2018\u2019\u02bc`"
@@ -22,7 +24,11 @@ def _plain(character: str) -> str:
 
 
 def normalize(text: str) -> str:
-    """Lower case, composed accents, straight apostrophes, no other punctuation, single spaces."""
+    """The "plain" form in which texts are compared.
+
+    It has lower case, composed accents, straight apostrophes, no other punctuation and single
+    spaces.
+    """
     composed = unicodedata.normalize("NFC", text.lower())
     return " ".join("".join(map(_plain, composed)).split())
 
@@ -36,6 +42,7 @@ NORMALIZERS = {
 
 @functools.cache
 def normalizer(name: str) -> Normalizer:
+    one_of(*NORMALIZERS).enforce("normalizer", name)
     if name == "plain":
         return normalize
     from whisper_normalizer.basic import BasicTextNormalizer

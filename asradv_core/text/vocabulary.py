@@ -3,18 +3,33 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 
+import numpy as np
+from numpy.typing import NDArray
+
 from asradv_core.errors import BackendError, InputError
 from asradv_core.text.normalizers import normalize
 
+NO_WORD = 0
+"""The `kin` of a token that is only punctuation."""
+
 
 class Vocabulary(ABC):
-    """Text to token ids and back. CTC's merging of repeats is not its job."""
+    """How one model turns text into token ids and back.
+
+    Most models have a `CharacterVocabulary` or a `SubwordVocabulary`.
+
+    Attributes:
+        blank: the token that shows nothing: the blank of CTC or a transducer, or an attention
+            model's end token.
+    """
 
     blank: int
     separators: tuple[int, ...] = ()
     """Tokens that only end a word."""
     word_starts: tuple[int, ...] = ()
     """Tokens after which, or with which, a new word begins."""
+    kin: NDArray[np.int64] | None = None
+    """For each token a number, shared by those that differ only in case or punctuation."""
 
     @property
     def silence(self) -> tuple[int, ...]:
@@ -42,6 +57,13 @@ class Vocabulary(ABC):
             )
         return ids
 
+    def spell(self, text: str, like: str = "") -> list[int]:
+        """The ids that the model itself would write for this text.
+
+        `like` is its transcript of the clean clip, which shows its capitals and punctuation.
+        """
+        return self.encode(text)
+
     def _spell_in_any_case(self, text: str) -> list[int] | None:
         for cased in (text, text.upper()):
             ids = self._spell(cased) if cased else []
@@ -51,10 +73,12 @@ class Vocabulary(ABC):
 
 
 class CharacterVocabulary(Vocabulary):
-    """One token a character. `tokens[i]` is the label of logit `i`.
+    """One token a character.
 
-    `blank` may be `len(tokens)`, for models whose labels leave it out. `separator` is the label
-    that stands for a space; by default " " or "|", whichever is among the tokens.
+    Args:
+        tokens: `tokens[i]` is the label of logit `i`.
+        blank: the blank's index. It may be `len(tokens)`, for models whose labels leave it out.
+        separator: the label that stands for a space; by default " " or "|", whichever is there.
     """
 
     def __init__(self, tokens: Sequence[str], blank: int, separator: str | None = None) -> None:
@@ -75,7 +99,15 @@ class CharacterVocabulary(Vocabulary):
 
 
 class SubwordVocabulary(Vocabulary):
-    """Pieces of words, through the model's own tokenizer. `pieces[i]` is the label of logit `i`."""
+    """Pieces of words, through the model's own tokenizer.
+
+    Args:
+        pieces: `pieces[i]` is the label of logit `i`.
+        blank: the blank's index, or that of an attention model's end token.
+        encode: from text to ids, with no special tokens.
+        decode: from ids to text.
+        word_mark: what the first piece of a word begins with.
+    """
 
     def __init__(
         self,

@@ -1,61 +1,98 @@
-"""The smoothed gradient of our own attacks, for wav2vec2 and its kin inside any framework.
+"""A smoother gradient for our own attacks, on a model that names its residual branches."""
 
-Damping the gradient into the residual branches favours the skip path, along which the loss is far
-smoother. Every constant is for full shaping; `constant ** shaping` fades it out.
-"""
-
-from collections.abc import Callable, Iterator
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
 from torch import Tensor, nn
 
+from asradv_core.errors import SettingError
+from asradv_core.settings import number
 from asradv_core.tensors import scale_gradient, straight_through
 
-QUERY_KEY_GAIN = 0.59
+Gain = float | Sequence[float]
+Branches = Mapping[str, Gain] | Sequence[str]
+Hook = tuple[nn.Module, Callable[..., Any], float]
 
-# Each pair is for the lower and the upper half of the layers.
-_BRANCH_GAINS = {"attention": (0.94, 0.71), "feed_forward": (0.69, 0.32)}
-_FIRST_SOFTNESS, _LATER_SOFTNESS = 0.63, 0.87
-
-
-def branch_gains(depth: float) -> dict[str, float]:
-    """By submodule name, for the layer that lies `depth` (0 to 1) into the encoder."""
-    return {name: gains[depth >= 0.5] for name, gains in _BRANCH_GAINS.items()}
+USUAL_GAIN = 0.8
 
 
-def softness(index: int) -> float:
-    """The front end's `index`th activation has its slope read at this factor times its input."""
-    return _LATER_SOFTNESS if index else _FIRST_SOFTNESS
+@dataclass(frozen=True)
+class Shaping:
+    """Where, and by how much, the gradient of a model is smoothed. Its output does not change.
+
+    A residual branch is a submodule whose output is added to a skip path. Damping the gradient
+    through it favours the skip path, along which the loss is far smoother. The constants are for
+    full shaping; an attack fades them out as `constant ** shaping`.
+
+    A name is one of `named_modules()`, or the end of one, and `*` stands for any one part:
+    "layers.*.attention". The first name that fits a submodule counts. Several values for one name
+    are spread over its submodules in order, so that two are for the lower and the upper half.
+
+    Args:
+        branches: names, each damped by 0.8; or for each name a gain above 0 and at most 1.
+        activations: for each name of an activation, the factor on its input at which its slope is
+            read. Under 1 that widens its bend.
+    """
+
+    branches: Branches
+    activations: Mapping[str, Gain] = field(default_factory=dict)
+
+    def hooks(self, module: nn.Module | None) -> list[Hook]:
+        """For `shaped`. It refuses a name that fits nothing, which would leave an attack weak."""
+        left = dict(module.named_modules()) if module is not None else {}
+        hooks: list[Hook] = []
+        for hook, table in ((_damp, self._gains), (_soften, self.activations)):
+            for name, gain in table.items():
+                fitting = [left.pop(key) for key in _fitting(name, left)]
+                if not fitting:
+                    raise SettingError(
+                        f"no submodule is named {name!r}; take the names from named_modules()"
+                    )
+                for index, part in enumerate(fitting):
+                    factor = at_depth(gain, index / len(fitting))
+                    _GAIN.enforce(f"the gain of {name}", factor)
+                    hooks.append((part, hook, factor))
+        return hooks
+
+    def within(self, module: nn.Module) -> "Shaping":
+        """Without the names that fit nothing, for a backend that serves several architectures."""
+        keys = dict(module.named_modules())
+        gains, activations = (
+            {name: gain for name, gain in table.items() if _fitting(name, keys)}
+            for table in (self._gains, self.activations)
+        )
+        return Shaping(gains, activations)
+
+    @property
+    def _gains(self) -> Mapping[str, Gain]:
+        branches = [self.branches] if isinstance(self.branches, str) else self.branches
+        return branches if isinstance(branches, Mapping) else dict.fromkeys(branches, USUAL_GAIN)
 
 
-class Smoothing:
-    """Finds such layers by the names that transformers gives them, and leaves all else alone."""
+def _fitting(name: str, keys: Iterable[str]) -> list[str]:
+    pattern = r"(.*\.)?" + re.escape(name).replace(r"\*", "[^.]*")
+    return [key for key in keys if re.fullmatch(pattern, key)]
 
-    def __init__(self, model: nn.Module | None) -> None:
-        modules: list[Any] = [] if model is None else list(model.modules())
-        self._hooks: list[tuple[nn.Module, Callable[..., Any], float]] = []
-        layers = [m for m in modules if all(hasattr(m, name) for name in _BRANCH_GAINS)]
-        for index, layer in enumerate(layers):
-            for name, gain in branch_gains(index / len(layers)).items():
-                self._add(layer, name, _damp, gain)
-            for name in ("q_proj", "k_proj"):
-                self._add(layer.attention, name, _damp, QUERY_KEY_GAIN)
-        for module in modules if layers else []:
-            for index, layer in enumerate(getattr(module, "conv_layers", [])):
-                self._add(layer, "activation", _soften, softness(index))
 
-    @contextmanager
-    def __call__(self, shaping: float) -> Iterator[None]:
-        with ExitStack() as handles:
-            for module, hook, factor in self._hooks if shaping else []:
-                handles.enter_context(module.register_forward_hook(partial(hook, factor**shaping)))
-            yield
+_GAIN = number("above 0 and at most 1", lambda gain: 0 < gain <= 1)
 
-    def _add(self, parent: Any, name: str, hook: Callable[..., Any], factor: float) -> None:
-        if isinstance(module := getattr(parent, name, None), nn.Module):
-            self._hooks.append((module, hook, factor))
+
+def at_depth(gain: Gain, depth: float) -> float:
+    """The one of a name's values that holds at `depth`, from 0 up to 1, into its layers."""
+    return gain[int(depth * len(gain))] if isinstance(gain, Sequence) else gain
+
+
+@contextmanager
+def shaped(hooks: Sequence[Hook], shaping: float) -> Iterator[None]:
+    """Forward passes within the block get a gradient that is shaped that much."""
+    with ExitStack() as handles:
+        for module, hook, factor in hooks if shaping else []:
+            handles.enter_context(module.register_forward_hook(partial(hook, factor**shaping)))
+        yield
 
 
 def _damp(gain: float, _module: nn.Module, _inputs: Any, output: Any) -> Any:

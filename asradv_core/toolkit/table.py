@@ -12,7 +12,7 @@ _SEPARATORS = "\t,;|"
 _LINES_BEFORE_HEADER = 50
 
 
-def decode(content: bytes, path: Path) -> str:
+def decode_text(content: bytes, path: Path) -> str:
     import charset_normalizer
 
     # The encodings that editors and spreadsheets write. A wider choice makes for wrong guesses.

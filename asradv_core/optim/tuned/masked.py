@@ -17,10 +17,14 @@ FIRST_FLOOR = 10 ** (39 / 20)
 """An amplitude on the threshold's scale, where the clip's loudest cell is 96 dB."""
 
 _SNR_DB = 20.0
+# A cell may hold this share of its threshold's power.
 _THRESHOLD_SHARE = 0.88
+# In the size of a step, a threshold counts as at most this share of the clip's mean power.
 _STEP_CAP = 0.14
+# The powers of a cell's relative room by which its gradient and its step are weighted.
 _GRADIENT_TILT, _STEP_TILT = 0.75, -0.28
 _ADAM = Adam(betas=(0.75, 0.97), epsilon=0.045)
+# Each round of clipping removes this multiple of the excess, because overlapping cells undo some.
 _ROUNDS, _OVERSHOOT = 4, 1.9
 
 

@@ -14,9 +14,13 @@ from asradv_core.optim.steppers import Adam, StepSize, step_size
 # The constants are for a run of this many steps; powers of the ratio adapt them to others.
 _REFERENCE_STEPS = 50
 _CHARACTERS_PER_SECOND = 10
+# For each step that remains, how far the bound may lie under that of the last success.
 _MOST_LEAD_DB = 0.25
+# The success rate is averaged over one of this many parts of the run.
 _RATE_WINDOWS = 30
+# A rate counts as at most this far, in log-odds, above its aim.
 _MOST_ODDS_AHEAD = 1.5
+# The bound may exceed the perturbation's size by this factor.
 _MOST_UNUSED = 1.05
 
 
@@ -33,7 +37,13 @@ def _characters(state: State, probe: Probe) -> Tensor:
 
 @dataclass(frozen=True)
 class Pace:
-    """A step size that falls over the run and, toward a target, with the loss."""
+    """A step size that falls over the run and, toward a target, with the loss.
+
+    Args:
+        steps: of the run. A longer one takes smaller steps.
+        first: the first step, and `last` the last, as shares of the bound in a run of 50 steps.
+        loss_power: the step also scales with this power of the loss for each character.
+    """
 
     steps: int
     first: float
@@ -103,12 +113,18 @@ class BoundSearch:
     last_loss: float
     """For the whole clip: about where greedy decoding begins to give the target."""
     after_success: tuple[float, float]
+    """The fall of the bound after a success, at the first step and at the last."""
     gain: float
+    """The change of the bound for each factor of e between the loss and its course."""
     most_up: float
     most_down: float
+    """The limits of that change."""
     rescue: float
+    """A further rise while no success has come. It grows to this at the last step."""
     rescales: bool = True
+    """Whether the perturbation grows and shrinks with the bound."""
     ceiling: Tensor
+    """The highest bound of each row."""
 
     def __call__(self, state: State, probe: Probe, step: int) -> None:
         fraction = step / self.steps

@@ -1,19 +1,15 @@
 """The objective of our own attacks: smoother losses, on a backend's shaped gradient."""
 
-from dataclasses import dataclass
+from functools import partial
 
-import torch
 from torch import Tensor
 
 from asradv_core.errors import SettingError
-from asradv_core.models import ctc
-from asradv_core.models.ctc import Emissions, Tokens
-from asradv_core.optim.losses import Loss, Output, signed_ctc
+from asradv_core.models.contracts import Attackable, Hearing
+from asradv_core.models.scores import Scores
+from asradv_core.optim.losses import Loss, usual_loss
 from asradv_core.optim.objective import Objective
-from asradv_core.optim.problem import Problem
-from asradv_core.optim.state import State
-from asradv_core.tensors import length_mask
-from asradv_core.text.vocabulary import Vocabulary
+from asradv_core.optim.problem import Problem, Spellings
 from asradv_core.toolkit.kernels import Fidelity
 
 _TARGET_TEMPERATURE = 1.12
@@ -23,12 +19,15 @@ _ESCAPE_WEIGHT = 0.3
 
 
 def shaped_objective(problem: Problem, untargeted: Loss | None = None) -> Objective:
-    loss = _TowardTarget(problem) if problem.targeted else untargeted or escape
+    loss = toward_target if problem.targeted else untargeted or escape
     # A smoothed gradient finds the way, and a truer one settles the last few frames.
     shaping = (1.0, 0.18 if problem.is_random else 0.35) if problem.targeted else (0.8, 0.8)
     # A random channel changes the logits more than a lower precision does.
     fidelity: Fidelity = "rough" if problem.is_random else "logits"
-    return Objective(problem, loss, fidelity=fidelity, shaping=shaping, balanced=True)
+    spellings = _closed(problem) if problem.targeted else None
+    return Objective(
+        problem, loss, fidelity=fidelity, shaping=shaping, balanced=True, spellings=spellings
+    )
 
 
 def steps_within(num_iter: int | None, problem: Problem, default: int) -> int:
@@ -43,70 +42,30 @@ def steps_within(num_iter: int | None, problem: Problem, default: int) -> int:
     return num_iter // problem.passes_per_step
 
 
-@dataclass(frozen=True)
-class _TowardTarget:
-    """CTC, ending on a word separator if the model ends the clean clip with one.
+def toward_target(scores: Scores) -> Tensor:
+    return usual_loss(scores, True, _TARGET_TEMPERATURE)
+
+
+def escape(scores: Scores) -> Tensor:
+    """Softened logits have a gradient even where the model is certain."""
+    return usual_loss(scores, False, _ESCAPE_TEMPERATURE)
+
+
+def most_errors(scores: Scores) -> Tensor:
+    """`escape`, and more words: once every word is wrong, only an insertion adds an error."""
+    return _ESCAPE_WEIGHT * escape(scores) - scores.expected_words(_WORDS_TEMPERATURE)
+
+
+def _closed(problem: Problem) -> Spellings:
+    """The targets, each ending on a word separator if the model ends the clean clip with one.
 
     The transcript does not show that token, so budget spent on suppressing it would be wasted.
     """
 
-    problem: Problem
+    def close(model: Attackable, ids: list[int], clean: Hearing) -> list[int]:
+        closed = [*ids, *clean.ids[-1:]]
+        ends_so = bool(clean.ids) and clean.ids[-1] in model.vocabulary.separators
+        return closed if ids and ends_so and model.room_needed(closed) <= clean.room else ids
 
-    def __call__(self, output: Output, state: State) -> Tensor:
-        key = f"closing token {output.model}"
-        if key not in state.memory:
-            state.memory[key] = self._closing_tokens(output, state)
-        closing, (ids, counts) = state.memory[key], output.tokens
-        ids = torch.nn.functional.pad(ids, (0, 1)).scatter(
-            1, counts[:, None], closing.relu()[:, None]
-        )
-        closed = output._replace(tokens=Tokens(ids, counts + (closing >= 0)))
-        return signed_ctc(_tempered(closed, _TARGET_TEMPERATURE), state)
-
-    def _closing_tokens(self, output: Output, state: State) -> Tensor:
-        """For each row the separator's id, or -1."""
-        closing = []
-        for row, frames in zip(state.rows.tolist(), output.emissions.lengths.tolist(), strict=True):
-            spelling = self.problem.spellings[output.model][row]
-            last = [-1, *self.problem.hearings[output.model][row].ids][-1]
-            fits = 0 < ctc.frames_needed(spelling) < frames
-            closing.append(last if fits and last in output.vocabulary.separators else -1)
-        return state.rows.new_tensor(closing)
-
-
-def escape(output: Output, state: State) -> Tensor:
-    """Negative CTC on softened logits, which has a gradient even where the model is certain."""
-    return signed_ctc(_tempered(output, _ESCAPE_TEMPERATURE), state)
-
-
-def most_errors(output: Output, state: State) -> Tensor:
-    """`escape`, and more words: once every word is wrong, only an insertion adds an error."""
-    words = _expected_words(_tempered(output, _WORDS_TEMPERATURE).emissions, output.vocabulary)
-    return _ESCAPE_WEIGHT * escape(output, state) - words
-
-
-def _tempered(output: Output, temperature: float) -> Output:
-    logits = output.emissions.logits / temperature
-    return output._replace(emissions=output.emissions._replace(logits=logits))
-
-
-def _expected_words(emissions: Emissions, vocabulary: Vocabulary) -> Tensor:
-    """The number of words after the first, if each frame's token were drawn on its own."""
-    chance = emissions.logits.softmax(dim=-1)
-    opening = sorted(set(vocabulary.word_starts) - set(vocabulary.separators))
-    opens, separates, blank = (
-        chance[..., list(ids)].sum(dim=-1)
-        for ids in (opening, vocabulary.separators, [vocabulary.blank])
-    )
-    # The chance that the last token before the next frame is a separator, by doubling: a scan in
-    # log(frames) steps of after[t] = separates[t] + blank[t] * after[t - 1].
-    after, carry, reach = separates, blank, 1
-    while reach < chance.shape[1]:
-        after, carry = after + carry * _delayed(after, reach), carry * _delayed(carry, reach)
-        reach *= 2
-    begins = opens + (1 - opens - separates - blank) * _delayed(after, 1)
-    return (begins * length_mask(emissions.lengths, chance.shape[1])).sum(dim=1)
-
-
-def _delayed(series: Tensor, frames: int) -> Tensor:
-    return torch.nn.functional.pad(series, (frames, -frames))
+    by_model = zip(problem.ensemble.attackable, problem.spellings, problem.hearings, strict=True)
+    return [list(map(partial(close, model), ids, heard)) for model, ids, heard in by_model]

@@ -6,13 +6,13 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from torch import Tensor
 
-from asradv_core.channels.base import fit as fit_length
 from asradv_core.optim import norms
 from asradv_core.optim.loop import report
 from asradv_core.optim.problem import Problem
 from asradv_core.optim.state import State
 from asradv_core.optim.tuned.search import glide
 from asradv_core.optim.tuned.shaped import most_errors, shaped_objective, steps_within
+from asradv_core.tensors import fit as fit_length
 
 _CLIPS_PER_STEP = 2
 _DECAY = 0.8

@@ -15,15 +15,13 @@ from asradv_core import (
     CharacterVocabulary,
     CTCBackend,
     Emissions,
+    FastForward,
     SubwordVocabulary,
     Vocabulary,
     evaluating,
     row_by_row,
 )
-from asradv_core.models.contracts import FastForward
-from asradv_core.tensors import FiniteRoots
-from asradv_core.toolkit.hub import quiet_libraries
-from asradv_core.toolkit.kernels import Fidelity
+from asradv_core.toolkit import Fidelity, FiniteRoots, quiet_libraries
 from asradv_nemo.fast import FastQuartzNet, is_covered
 
 

@@ -7,8 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from asradv_core import Emissions
-from asradv_core.tensors import length_mask
-from asradv_core.toolkit.kernels import (
+from asradv_core.toolkit import (
     Chain,
     Conv,
     Fidelity,
@@ -18,6 +17,7 @@ from asradv_core.toolkit.kernels import (
     Relu,
     choose_precision,
     is_stock,
+    length_mask,
 )
 
 

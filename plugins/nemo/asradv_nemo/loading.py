@@ -9,8 +9,7 @@ from typing import Any
 import torch
 
 from asradv_core import BackendError
-from asradv_core.errors import first_line
-from asradv_core.toolkit.hub import quiet_libraries, revision_of
+from asradv_core.toolkit import first_line, quiet_libraries, revision_of
 from asradv_nemo.backend import NemoBackend, no_ctc_head
 
 DEFAULT_MODEL = "stt_en_quartznet15x5"

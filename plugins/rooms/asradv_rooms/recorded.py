@@ -9,12 +9,16 @@ from pathlib import Path
 
 import numpy as np
 
-from asradv_core import InputError, LazyResponses, load_audio
-from asradv_core.audio.clip import Samples
-from asradv_core.audio.files import find_audio
-from asradv_core.channels.base import Side
-from asradv_core.settings import Settings, between, setting
-from asradv_core.toolkit.table import decode, read_table
+from asradv_core import InputError, LazyResponses, Side, load_audio
+from asradv_core.toolkit import (
+    Samples,
+    Settings,
+    between,
+    decode_text,
+    find_audio,
+    read_table,
+    setting,
+)
 
 _INDEXES = ("rirs.csv", "rooms.csv")
 _NAMES_NO_ROOM = ("", "h", "ir", "rir", "room", "impulse", "response", "impulse_response")
@@ -77,7 +81,7 @@ def _listed_rooms(folder: Path) -> dict[str, str]:
         row["file"]: row.get("room", "")
         for index in (folder / name for name in _INDEXES)
         if index.is_file()
-        for _, row in read_table(decode(index.read_bytes(), index), index, ["file"])
+        for _, row in read_table(decode_text(index.read_bytes(), index), index, ["file"])
     }
 
 

@@ -7,10 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from asradv_core import LazyResponses, SettingError
-from asradv_core.audio.clip import Samples
-from asradv_core.channels.base import Side
-from asradv_core.settings import Settings, between, setting
+from asradv_core import LazyResponses, SettingError, Side
+from asradv_core.toolkit import Samples, Settings, between, setting
 
 Span = float | tuple[float, float] | str
 

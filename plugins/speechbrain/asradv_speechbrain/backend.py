@@ -21,9 +21,19 @@ from asradv_core import (
     evaluating,
     row_by_row,
 )
-from asradv_core.tensors import FiniteRoots
+from asradv_core.toolkit import FiniteRoots, Shaping
 
 HEAD_NAMES = ("ctc_lin", "proj_ctc")
+# For a wav2vec2 lobe, as tuned in the wav2vec2 plugin, which need not be installed.
+_SHAPING = Shaping(
+    branches={
+        "layers.*.attention": (0.94, 0.71),
+        "layers.*.feed_forward": (0.69, 0.32),
+        "attention.q_proj": 0.59,
+        "attention.k_proj": 0.59,
+    },
+    activations={"conv_layers.0.activation": 0.63, "conv_layers.*.activation": 0.87},
+)
 
 
 class _Encoded(Exception):
@@ -43,6 +53,7 @@ class SpeechBrainBackend(CTCBackend):
             self._head = self._ctc_head()
             self.details |= {"head": "the CTC head of an encoder-decoder model, not its decoder"}
         self.module = nn.ModuleList([model.mods, self._head])
+        self.shaping = _SHAPING.within(self.module)
         self.sample_rate = model.audio_normalizer.sample_rate
         second = torch.ones(1, self.sample_rate).cumsum(1).sin()
         with torch.no_grad(), evaluating(self.module):

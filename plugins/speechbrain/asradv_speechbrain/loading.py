@@ -6,7 +6,7 @@ from typing import Any
 import torch
 
 from asradv_core import BackendError
-from asradv_core.toolkit.hub import quiet_libraries, require_folder_or_hub_name, revision_of
+from asradv_core.toolkit import quiet_libraries, require_folder_or_hub_name, revision_of
 from asradv_speechbrain.backend import HEAD_NAMES, SpeechBrainBackend
 
 

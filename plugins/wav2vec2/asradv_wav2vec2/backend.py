@@ -11,14 +11,15 @@ from asradv_core import (
     CharacterVocabulary,
     CTCBackend,
     Emissions,
+    FastForward,
     SubwordVocabulary,
     Vocabulary,
     evaluating,
     row_by_row,
 )
-from asradv_core.models.contracts import FastForward
-from asradv_core.toolkit.kernels import Fidelity
+from asradv_core.toolkit import Fidelity
 from asradv_wav2vec2.fast import FastWav2Vec2, is_covered, standardize
+from asradv_wav2vec2.shaping import SHAPING
 
 
 class Wav2Vec2Backend(CTCBackend):
@@ -38,6 +39,7 @@ class Wav2Vec2Backend(CTCBackend):
         self._extractor = processor.feature_extractor
         self.sample_rate = self._extractor.sampling_rate
         self.vocabulary = _vocabulary(processor.tokenizer, self.module.lm_head.out_features)
+        self.shaping = SHAPING.within(model)
         self.details = {"architecture": type(model).__name__}
 
     def emissions(self, waveforms: Tensor, lengths: Tensor) -> Emissions:

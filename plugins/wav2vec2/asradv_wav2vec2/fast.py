@@ -7,8 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from asradv_core import Emissions, InputError
-from asradv_core.tensors import length_mask, scale_gradient
-from asradv_core.toolkit.kernels import (
+from asradv_core.toolkit import (
     Chain,
     Conv,
     Fidelity,
@@ -16,10 +15,19 @@ from asradv_core.toolkit.kernels import (
     Layer,
     Linear,
     Precision,
+    at_depth,
     choose_precision,
     is_stock,
+    length_mask,
+    scale_gradient,
 )
-from asradv_core.toolkit.shaping import QUERY_KEY_GAIN, branch_gains, softness
+from asradv_wav2vec2.shaping import (
+    ATTENTION_GAINS,
+    FEED_FORWARD_GAINS,
+    FIRST_SOFTNESS,
+    LATER_SOFTNESS,
+    QUERY_KEY_GAIN,
+)
 
 _STOCK_CLASSES = ("Wav2Vec2ForCTC", "HubertForCTC")
 
@@ -94,7 +102,7 @@ class _FrontEnd:
                 self._steps += [Chain(run, precision)] if run else []
                 self._steps.append(layer.layer_norm)
                 run = []
-            run.append(Gelu(precision, softness(index)))
+            run.append(Gelu(precision, LATER_SOFTNESS if index else FIRST_SOFTNESS))
         self._steps.append(Chain(run, precision))
 
     def __call__(self, waveforms: Tensor, lengths: Tensor, shaping: float) -> tuple[Tensor, Tensor]:
@@ -131,17 +139,20 @@ class _Block:
     def __init__(self, layer: Any, precision: Precision, pre_norm: bool, depth: float) -> None:
         attention, feed = layer.attention, layer.feed_forward
         self._layer, self._pre_norm = layer, pre_norm
-        gains = branch_gains(depth)
         parts = attention.q_proj, attention.k_proj, attention.v_proj
         weight, bias = (
             torch.cat([getattr(p, name).detach() for p in parts]) for name in ("weight", "bias")
         )
         self._split = Chain([Linear(weight, bias, precision)], precision)
-        self._join = Chain([_linear(attention.out_proj, precision)], precision, gains["attention"])
+        self._join = Chain(
+            [_linear(attention.out_proj, precision)], precision, at_depth(ATTENTION_GAINS, depth)
+        )
         widen, narrow = (
             _linear(m, precision) for m in (feed.intermediate_dense, feed.output_dense)
         )
-        self._feed = Chain([widen, Gelu(precision), narrow], precision, gains["feed_forward"])
+        self._feed = Chain(
+            [widen, Gelu(precision), narrow], precision, at_depth(FEED_FORWARD_GAINS, depth)
+        )
 
     def __call__(self, x: Tensor, visible: Tensor | None, shaping: float) -> Tensor:
         layer = self._layer

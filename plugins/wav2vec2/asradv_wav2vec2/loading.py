@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import torch
 
 from asradv_core import BackendError
-from asradv_core.toolkit.hub import pretrained, quiet_libraries, revision_of
+from asradv_core.toolkit import pretrained, quiet_libraries, revision_of
 from asradv_wav2vec2.backend import Wav2Vec2Backend
 
 DEFAULT_MODEL = "facebook/wav2vec2-base-960h"

@@ -6,8 +6,7 @@ import torch
 from torch import Tensor
 
 from asradv_core import BackendError, evaluating
-from asradv_core.tensors import unpad
-from asradv_core.toolkit.hub import quiet_libraries
+from asradv_core.toolkit import quiet_libraries, unpad
 
 
 class WhisperTranscriber:

@@ -3,7 +3,7 @@
 import torch
 
 from asradv_core import BackendError
-from asradv_core.toolkit.hub import pretrained, quiet_libraries, revision_of
+from asradv_core.toolkit import pretrained, quiet_libraries, revision_of
 from asradv_whisper.backend import WhisperTranscriber
 
 DEFAULT_MODEL = "openai/whisper-base"

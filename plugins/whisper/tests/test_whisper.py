@@ -20,7 +20,7 @@ def test_a_clip_over_30_s_is_heard_to_its_end_beside_a_short_one(whisper, clips)
 
 def test_it_passes_the_checks_that_apply(whisper, clips):
     outcomes = check_backend(whisper, audio=load_audio(clips / "kettle.flac"))
-    assert [o.status for o in outcomes] == ["passed"] * 4 + ["skipped"] * 6
+    assert [o.status for o in outcomes] == ["passed"] * 4 + ["skipped"] * 7
 
 
 def test_attacking_it_is_refused(whisper, speech):

@@ -1,0 +1,78 @@
+"""A transducer's lattice: the likelihood of its tokens over all paths, and the best path.
+
+A node is a frame and the number of tokens written so far. A move from it writes nothing (a blank)
+or the next token, and goes on by some frames. A path ends when it leaves the last frame.
+"""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from asradv_core.models.scores import one_hot
+
+IMPOSSIBLE = -1e5
+"""A finite log-probability, because the gradient of a sum over nothing but -inf is NaN."""
+
+# Under this factor the sum over paths is its largest term, to within rounding.
+_SHARPNESS = 1e4
+
+
+def advances(durations: Sequence[int]) -> list[list[int]]:
+    """[blank or token][duration]: the frames by which greedy decoding goes on after that choice.
+
+    Without durations (RNN-T) a blank takes one frame and a token none.
+    """
+    return [[max(d, 1) for d in durations], list(durations)] if durations else [[1], [0]]
+
+
+def moves(symbols: Tensor, by_duration: Tensor, durations: Sequence[int]) -> Tensor:
+    """(rows, frames, n + 1, blank or token, advance): the log-probability of each move.
+
+    `symbols` has those of the blank and the next token, and `by_duration` those of each duration.
+    """
+    table = torch.tensor(advances(durations), device=symbols.device)
+    gives = one_hot(table, int(table.max()) + 1)
+    timing = by_duration[..., None, :, None].where(gives, IMPOSSIBLE).logsumexp(dim=-2)
+    return (symbols[..., None] + timing).clamp(min=IMPOSSIBLE)
+
+
+def log_likelihood(moves: Tensor, frames: Tensor, counts: Tensor) -> Tensor:
+    """(rows,): the log of the summed probability of all paths that write `counts` tokens."""
+    home = moves.device
+    # The scan below subtracts long sums, which needs double precision, and MPS has none.
+    moves = (moves.cpu() if moves.is_mps else moves).double()
+    frames, counts = frames.to(moves.device), counts.to(moves.device)
+    rows, length, nodes, _, reach = moves.shape
+    # Tokens that take no frame form a chain within a frame, which one cumulative sum resolves.
+    chains = functional.pad(moves[:, :, :-1, 1, 0].cumsum(dim=2), (1, 0))
+    onward = moves[..., 1:].permute(1, 3, 4, 0, 2)
+    never = 10 * min(float(moves.detach().min()), IMPOSSIBLE) * (length + nodes)
+    arriving = functional.pad(moves.new_zeros(rows, 1), (0, nodes - 1), value=never)
+    leaving: list[Tensor] = []
+    for chain, (blank, token) in zip(chains.unbind(1), onward.unbind(0), strict=True):
+        if leaving:
+            earlier = reversed(leaving[-(reach - 1) :])
+            arriving = torch.stack([left[i] for i, left in enumerate(earlier)]).logsumexp(dim=0)
+        here = chain + (arriving - chain).logcumsumexp(dim=1)
+        written = functional.pad(here + token, (1, -1), value=never)
+        leaving.append(torch.logaddexp(here + blank, written))
+
+    whole = torch.stack(leaving)[:, :, torch.arange(rows), counts]
+    start = torch.arange(length, device=moves.device)[:, None, None]
+    end = start + torch.arange(1, reach, device=moves.device)[:, None]
+    ends = whole.where((start < frames) & (end >= frames), never)
+    return ends.logsumexp(dim=(0, 1)).float().to(home)
+
+
+def best_path(moves: Tensor, frames: Tensor, counts: Tensor) -> list[Tensor]:
+    """For each row (steps, 4): the frame, tokens written, 1 for a token, and advance of each move.
+
+    The gradient of the likelihood says how much of it goes through each move.
+    """
+    with torch.inference_mode(False), torch.enable_grad():
+        sharp = (moves.detach().cpu().double().clamp(min=-1e3) * _SHARPNESS).requires_grad_()
+        total = log_likelihood(sharp, frames.clone(), counts.clone()).sum()
+        (used,) = torch.autograd.grad(total, sharp)
+    return [(row > 0.5).nonzero().to(moves.device) for row in used]

@@ -1,0 +1,33 @@
+"""Fixed-weight layers call private operators. Each must equal torch's public layer."""
+
+import pytest
+import torch
+from torch.nn import functional
+
+from asradv_core.toolkit import Chain, Conv, Gelu, Linear, Precision, Relu
+
+GEOMETRY = {"stride": 2, "padding": 3, "dilation": 2, "groups": 2}
+
+
+@pytest.mark.parametrize(("dtype", "slack"), [(torch.float32, 1e-5), (torch.bfloat16, 2e-2)])
+@pytest.mark.parametrize("kind", ["linear", "conv", "gelu", "relu"])
+def test_a_layer_and_its_gradient_equal_torchs(kind, dtype, slack):
+    precision = Precision(dtype, dtype)
+    matrix, kernel, bias = torch.randn(6, 8), torch.randn(6, 4, 3), torch.randn(6)
+    layer, public = {
+        "linear": (Linear(matrix, bias, precision), lambda x: functional.linear(x, matrix, bias)),
+        "conv": (
+            Conv(kernel, bias, precision, **GEOMETRY),
+            lambda x: functional.conv1d(x.mT, kernel, bias, **GEOMETRY).mT,
+        ),
+        "gelu": (Gelu(precision), functional.gelu),
+        "relu": (Relu(precision, None), functional.relu),
+    }[kind]
+    # Often enough that the weights get packed.
+    for _ in range(10):
+        x = torch.randn(2, 9, 8, requires_grad=True)
+        ours, theirs = Chain([layer], precision)(x.clone()), public(x)
+        along = torch.randn_like(theirs)
+        gradients = [torch.autograd.grad(y, x, along)[0] for y in (ours, theirs)]
+        for found, expected in ((ours, theirs), gradients):
+            assert (found - expected).norm() < slack * expected.norm()
