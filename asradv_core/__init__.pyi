@@ -53,8 +53,13 @@ from .errors import PluginError as PluginError
 from .errors import RunError as RunError
 from .errors import SettingError as SettingError
 from .models.attention import AttentionBackend as AttentionBackend
+from .models.attention import Decoder as Decoder
+from .models.beam import beam_searched as beam_searched
 from .models.contracts import Attackable as Attackable
+from .models.contracts import Hearing as Hearing
+from .models.contracts import Mode as Mode
 from .models.contracts import Transcriber as Transcriber
+from .models.contracts import Tuning as Tuning
 from .models.ctc import Backend as Backend
 from .models.ctc import CTCBackend as CTCBackend
 from .models.ctc import Emissions as Emissions

@@ -107,3 +107,11 @@ def checksums(module: nn.Module) -> dict[str, int]:
 def fit(signal: Tensor, length: int) -> Tensor:
     """Cut the last axis to `length`, or fill it with zeros."""
     return torch.nn.functional.pad(signal, (0, length - signal.shape[-1]))
+
+
+def overlap_add(frames: Tensor, hop: int) -> Tensor:
+    """(rows, frames, samples) summed to (rows, samples), each frame `hop` after the last."""
+    # Not torch.istft, which cannot leave out the frames of one row's padding.
+    parts = frames.unflatten(2, (-1, hop)).unbind(2)
+    shifted = (nn.functional.pad(p, (0, 0, i, len(parts) - 1 - i)) for i, p in enumerate(parts))
+    return torch.stack(list(shifted)).sum(dim=0).flatten(1)

@@ -1,6 +1,9 @@
 """Attacks with short schedules, and models with known answers."""
 
+import os
+
 import numpy as np
+import pytest
 import torch
 
 from asradv_core import (
@@ -13,11 +16,15 @@ from asradv_core import (
     LazyResponses,
     MaxError,
     MinDistortion,
+    Mode,
     ModuleBackend,
     Stage1,
     Stage2,
 )
-from asradv_core.testing import ToyBackend
+from asradv_core.audio.batch import to_batch
+from asradv_core.models.scores import Tokens
+from asradv_core.models.use import as_attackable
+from asradv_core.testing import ToyBackend, check_backend
 
 ITERATIVE = {
     "bim": BIM(),
@@ -131,3 +138,75 @@ class Echoes:
             return response
 
         return LazyResponses(count, make)
+
+
+def assert_lowers_the_loss(attack, model, clip, target):
+    """For any family: the stock model finds the target likelier in the example."""
+    example, ids = attack(model, clip, target=target)[0], model.vocabulary.spell(target)
+
+    def loss(audio):
+        batch = to_batch([audio], "cpu")
+        return as_attackable(model).score(*batch, Tokens.of([ids], "cpu"), Mode()).nll()
+
+    assert loss(example.audio) < loss(example.clean)
+
+
+def failures(model, *names, **more):
+    """The conformance checks that do not pass."""
+    return [o for o in check_backend(model, *names, **more) if o.status != "passed"]
+
+
+large_checkpoints = pytest.mark.skipif(
+    not os.environ.get("ASRADV_TEST_LARGE"), reason="set ASRADV_TEST_LARGE=1 for 5 GB of models"
+)
+
+
+def tiny_parakeet(folder, kind):
+    """A checkpoint with random weights and a small tokenizer; `kind` is CTC, RNNT or TDT."""
+    import tokenizers
+    import transformers
+
+    torch.manual_seed(0)
+    backend = tokenizers.SentencePieceBPETokenizer()
+    lines = ["the quick brown fox jumps over the lazy dog"]
+    lines += ["The Dog, I Say. A Bad Cab?"] * (kind != "CTC")
+    backend.train_from_iterator(lines * 5, 60, show_progress=False)
+    blank = "<pad>" if kind == "CTC" else "<blank>"
+    backend.add_special_tokens([blank] if kind == "CTC" else ["<pad>", blank])
+    tokenizer = transformers.ParakeetTokenizer(tokenizer_object=backend, pad_token="<pad>")
+    encoder = {
+        "hidden_size": 16,
+        "num_hidden_layers": 2,
+        "num_attention_heads": 2,
+        "intermediate_size": 32,
+        "subsampling_conv_channels": 8,
+        "attention_bias": kind != "TDT",
+        "convolution_bias": kind != "TDT",
+        "initializer_range": 0.2,
+    }
+    settings = {"vocab_size": len(tokenizer), "pad_token_id": tokenizer.pad_token_id}
+    if kind != "CTC":
+        settings |= {"blank_token_id": len(tokenizer) - 1, "decoder_hidden_size": 8}
+    config = getattr(transformers, f"Parakeet{kind}Config")(
+        encoder_config=encoder, initializer_range=0.3, **settings
+    )
+    model = getattr(transformers, f"ParakeetFor{kind}")(config)
+    if kind != "CTC":
+        # So that the audio decides, and some frames but not all write a token.
+        model.encoder_projector.weight.data *= 4
+        with torch.no_grad():
+            given = {"decoder_input_ids": torch.tensor([[config.blank_token_id, 5, 6, 7]])}
+            logits = model.eval()(torch.randn(1, 400, 80), **given).logits[..., : len(tokenizer)]
+            model.joint.head.bias[len(tokenizer) - 1] += (
+                logits.amax(-1) - logits[..., -1]
+            ).quantile(0.8)
+        model.generation_config.decoder_start_token_id = config.blank_token_id
+        model.generation_config.suppress_tokens = (
+            list(range(config.vocab_size, model.joint.head.out_features)) or None
+        )
+    processor = transformers.ParakeetProcessor(
+        transformers.ParakeetFeatureExtractor(), tokenizer, blank, kind.lower()
+    )
+    model.save_pretrained(folder)
+    processor.save_pretrained(folder)
+    return model, processor

@@ -4,13 +4,13 @@ import pytest
 import torch
 from torch.nn import functional
 
-from asradv_core.toolkit import Chain, Conv, Gelu, Linear, Precision, Relu
+from asradv_core.toolkit import Chain, Conv, Gelu, Linear, Precision, Relu, Silu
 
 GEOMETRY = {"stride": 2, "padding": 3, "dilation": 2, "groups": 2}
 
 
 @pytest.mark.parametrize(("dtype", "slack"), [(torch.float32, 1e-5), (torch.bfloat16, 2e-2)])
-@pytest.mark.parametrize("kind", ["linear", "conv", "gelu", "relu"])
+@pytest.mark.parametrize("kind", ["linear", "conv", "gelu", "silu", "relu"])
 def test_a_layer_and_its_gradient_equal_torchs(kind, dtype, slack):
     precision = Precision(dtype, dtype)
     matrix, kernel, bias = torch.randn(6, 8), torch.randn(6, 4, 3), torch.randn(6)
@@ -21,6 +21,7 @@ def test_a_layer_and_its_gradient_equal_torchs(kind, dtype, slack):
             lambda x: functional.conv1d(x.mT, kernel, bias, **GEOMETRY).mT,
         ),
         "gelu": (Gelu(precision), functional.gelu),
+        "silu": (Silu(precision), functional.silu),
         "relu": (Relu(precision, None), functional.relu),
     }[kind]
     # Often enough that the weights get packed.

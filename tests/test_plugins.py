@@ -47,6 +47,9 @@ def test_a_missing_plugin_is_installed_by_path():
 def test_specs():
     assert Spec.parse("a:C:/x,y/z.nemo,b=1,c=d") == ("a", "C:/x,y/z.nemo", {"b": "1", "c": "d"})
     assert Spec.parse("a:runs/x,lr=0.1/best").argument == "runs/x,lr=0.1/best"
+    assert Spec.parse("a:x,lm=/y/z.arpa", ["lm"]) == ("a", "x", {"lm": "/y/z.arpa"})
+    with pytest.raises(PluginError, match="none of the installed backends .* knows ./absent"):
+        load_backend("./absent")
     with pytest.raises(SettingError, match="colour"):
         load_backend("toy,colour=red")
     with pytest.raises(SettingError, match="try 'cpu'"):

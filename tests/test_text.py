@@ -3,12 +3,14 @@ import math
 import jiwer
 import numpy as np
 import pytest
+import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from asradv_core import (
     BIM,
     CharacterVocabulary,
+    Emissions,
     InputError,
     SubwordVocabulary,
     cer,
@@ -17,8 +19,11 @@ from asradv_core import (
     snr_db,
     wer,
 )
+from asradv_core.models.ctc import CTCScores
+from asradv_core.models.scores import Tokens
 from asradv_core.testing import ToyBackend
 from asradv_core.testing.toy import LABELS
+from asradv_core.text.casing import as_written
 from asradv_core.text.goals import Goal
 
 
@@ -95,3 +100,39 @@ def test_the_two_distortion_figures_differ():
     assert snr_db(clean, clean) == math.inf
     with pytest.raises(InputError, match="NaN"):
         snr_db(clean, clean * np.nan)
+
+
+@pytest.mark.parametrize(
+    ("text", "like", "written"),
+    [
+        ("THE RIVER IS COLD", "Hello there.", "The river is cold."),
+        ("then i'm off", "", "Then I'm off."),
+        ("We met in Paris!", "Hello there.", "We met in Paris!"),
+        ("MISTER LEE IS HERE NOW", "Mr. Lee is here, now?", "Mister Lee is here, now?"),
+        ("is it so", "Is it so", "Is it so"),
+        ("go home", "no capitals here", "go home"),
+        ("", "Hello.", ""),
+    ],
+)
+def test_a_text_is_written_as_a_cased_model_would(text, like, written):
+    assert as_written(text, like) == written
+
+
+def test_only_a_cased_vocabulary_has_a_style_and_kin():
+    cased = CharacterVocabulary("_ ab.,AB", 0)
+    assert cased.decode(cased.spell("ab ba")) == "Ab ba."
+    assert cased.kin[2] == cased.kin[6] != cased.kin[3]
+    assert cased.kin[4] == cased.kin[5] != cased.kin[1]
+    upper = CharacterVocabulary(["<pad>", "<unk>", "|", "A", "B"], 0)
+    assert (upper.decode(upper.spell("Ab.")), upper.kin) == ("AB", None)
+
+
+def test_on_a_cased_ctc_model_form_costs_nothing_when_only_words_count():
+    vocabulary = CharacterVocabulary("_ ab.,AB", 0)
+    emissions = Emissions(20.0 * torch.eye(8)[None, [6, 3, 5, 0]], torch.tensor([4]))
+    for text, is_free in (("aB.", True), ("ba", False)):
+        scores = CTCScores(emissions, vocabulary, Tokens.of([vocabulary._spell(text)], "cpu"))
+        assert (bool(scores.nll(words_only=True) < 0.01), bool(scores.nll() > 10)) == (
+            is_free,
+            True,
+        )

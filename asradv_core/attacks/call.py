@@ -104,7 +104,8 @@ class BoundAttack:
             return Result(examples, self._manifest(cases[0].goal))
 
         try:
-            for batch in plan_batches([c.clean.seconds for c in cases], self.device, batch_size):
+            seconds = [case.clean.seconds for case in cases]
+            for batch in plan_batches(seconds, self.device, batch_size, self.ensemble.cpu_seconds):
                 for example in self.examples([cases[i] for i in batch]):
                     done[example.id] = example
         except KeyboardInterrupt:
@@ -131,6 +132,9 @@ class BoundAttack:
                 hearings = self._hear(problem)
         models = self.ensemble.models
         hearings = hearings or [Hearing(transcribe(model, case.clean)[0]) for model in models]
+        for model in models:
+            if goal.targeted and hasattr(model, "require_reachable"):
+                model.require_reachable(goal.text)
         if goal.targeted and is_attackable(models[0]):
             vocabulary = as_attackable(models[0]).vocabulary
             spelt = vocabulary.spell(goal.text or "", hearings[0].transcript)

@@ -38,11 +38,12 @@ class MaxError(BudgetedAttack):
 
     def perturb(self, problem: Problem) -> Tensor:
         steps = self._steps(problem)
-        toward = recipes.noisy_stepper if problem.is_random else recipes.ball_stepper
-        stepper = toward if problem.targeted else recipes.escape_stepper
+        stepper = recipes.escape_stepper(self.norm, steps)
+        if problem.targeted:
+            stepper = recipes.stepper_toward(problem, self.norm, steps)
         stage = Stage(
             objective=shaped_objective(problem, untargeted=most_errors),
-            stepper=stepper(self.norm, steps),
+            stepper=stepper,
             constraint=Ball(self.norm),
             # Among random draws the best iterate would only be the luckiest.
             keep=None if problem.is_random else by_word_errors,

@@ -33,7 +33,7 @@ class MinDistortion(Attack):
     )
     num_iter: int | None = setting(
         None,
-        "most passes for one clip (100 steps; random channel 300; rooms 1000)",
+        "most passes for one clip (100 steps or the model's own; random channel 300; rooms 1000)",
         optional(COUNT),
     )
     success_rate: float = setting(0.98, "to aim for, on a random channel", FRACTION)
@@ -53,15 +53,16 @@ class MinDistortion(Attack):
         return descend(*build(problem, self._steps(problem))).delta
 
     def _steps(self, problem: Problem) -> int:
-        default = 1000 if self.rooms else 300 if problem.is_random else 100
+        usual = max(tuning.steps for tuning in problem.ensemble.tunings)
+        default = 1000 if self.rooms else 300 if problem.is_random else usual
         return steps_within(self.num_iter, problem, default)
 
     def _in_ball(self, problem: Problem, steps: int) -> tuple[Stage, State]:
         norm = math.inf if self.measure == "peak" else 2
-        level, first = norms.size(problem.clean, norm), recipes.FIRST_BOUND_DB[norm]
+        level, first = norms.size(problem.clean, norm), recipes.first_bound_db(problem, norm)
         stage = Stage(
             objective=shaped_objective(problem),
-            stepper=recipes.ball_stepper(norm, steps),
+            stepper=recipes.stepper_toward(problem, norm, steps),
             constraint=Ball(norm),
             schedules=[recipes.ball_search(steps, ceiling=level)],
             keep=Quietest(norm_of(norm)),
@@ -70,8 +71,7 @@ class MinDistortion(Attack):
         if problem.is_random:
             # The quietest success would only be the luckiest, so the last iterate is kept.
             search = recipes.rate_search(steps, self.success_rate, level, norm)
-            stepper, first = recipes.noisy_stepper(norm, steps), recipes.FIRST_NOISY_BOUND_DB[norm]
-            stage = replace(stage, stepper=stepper, schedules=[search], keep=None)
+            stage = replace(stage, schedules=[search], keep=None)
         return stage, State.start(problem, bound=level * 10 ** (first / 20))
 
     def _under_threshold(self, problem: Problem, steps: int) -> tuple[Stage, State]:

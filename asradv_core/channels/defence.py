@@ -9,7 +9,7 @@ from torch import Tensor
 
 from asradv_core.channels.base import Channel, Draw, Side, as_channel
 from asradv_core.errors import SettingError
-from asradv_core.models.contracts import Hearing, Mode, decoding_of, device_of
+from asradv_core.models.contracts import Hearing, Mode, decoding_of, device_of, tuning_of
 from asradv_core.models.ctc import CTCAdapter, Emissions
 from asradv_core.models.scores import Scores, Tokens
 from asradv_core.models.use import as_attackable, is_attackable
@@ -41,7 +41,7 @@ class _DefendedTranscriber:
         self._model, self._channel = model, channel
         self.name = f"{model.name} behind {channel.label}"
         self.sample_rate, self.module = model.sample_rate, getattr(model, "module", None)
-        self.decoding = decoding_of(model)
+        self.decoding, self.tuning = decoding_of(model), tuning_of(model)
         self.details = {**getattr(model, "details", {}), "defence": describe(channel)}
         self.is_random = channel.is_random or getattr(model, "is_random", False)
         self.verdict_is_a_draw = channel.outcomes(self.sample_rate) > 1

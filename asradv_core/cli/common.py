@@ -8,7 +8,7 @@ from asradv_core.cli.output import printable, progress_bars
 from asradv_core.plugins.specs import DEFAULT_MODEL
 from asradv_core.settings import parse_value
 
-MODEL_HELP = f"PLUGIN:SOURCE (default: {DEFAULT_MODEL})"
+MODEL_HELP = f"[PLUGIN:]SOURCE (default: {DEFAULT_MODEL})"
 _KEYWORDS = ("seed", "batch_size", "normalizer", "device", "defence", "workers", "scheduler")
 
 

@@ -3,7 +3,7 @@
 import itertools
 import sys
 from abc import abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import torch
@@ -38,10 +38,12 @@ class Decoder(NamedTuple):
         logits: `logits(rows, ids, first)` is `AttentionBackend.decode` for the numbered rows,
             without the first `first` steps.
         tolerance: a lead of one logit over another that the stock model might not share.
+        rooms: the most tokens for each row, if that is not the backend's `most_tokens`.
     """
 
     logits: Callable[[list[int], Tensor, int], Tensor]
     tolerance: float = 0.0
+    rooms: Sequence[int] | None = None
 
 
 class AttentionBackend(EncoderBackend):
@@ -84,8 +86,10 @@ class AttentionBackend(EncoderBackend):
         scores = AttentionScores(self, decoder, nothing, stops=False)
         width = scores.logits()[0].shape[1]
         return [
-            Hearing(text, text, decoded.ids, self.most_tokens, width)
-            for decoded, text in zip(scores.greedy, scores.readings(), strict=True)
+            Hearing(text, text, decoded.ids, room, width)
+            for decoded, text, room in zip(
+                scores.greedy, scores.readings(), scores.rooms, strict=True
+            )
         ]
 
 
@@ -97,10 +101,10 @@ class AttentionScores(Scores):
     ) -> None:
         super().__init__(model.vocabulary, tokens, decoder.tolerance)
         self._decoder, self._end = decoder, model.vocabulary.blank
-        self._most, self._stops = model.most_tokens, stops
         sequences, (rows, count) = tokens.tolist(), tokens.ids.shape
-        for ids in sequences:
-            require_fit(model, ids, model.most_tokens, sys.maxsize)
+        self.rooms, self._stops = decoder.rooms or [model.most_tokens] * rows, stops
+        for ids, room in zip(sequences, self.rooms, strict=True):
+            require_fit(model, ids, room, sys.maxsize)
         logits = decoder.logits(list(range(rows)), tokens.ids, 0).float()
         if logits.ndim != 3 or logits.shape[:2] != (rows, count + 1):
             raise BackendError(
@@ -153,7 +157,7 @@ class AttentionScores(Scores):
         guess. A transcript that is nearly the goal's thus takes few passes.
         """
         short = _MOST_GROWTH * len(guess) + _MOST_EXTRA
-        most = min(self._most, short) if self._stops else self._most
+        most = min(self.rooms[row], short) if self._stops else self.rooms[row]
         sure: list[int] = []
         met_a_tie = False
         while True:

@@ -4,18 +4,21 @@ from collections.abc import Sequence
 
 import torch
 
-# A CPU is already busy with one short clip, so larger batches would only add padding.
-_CPU_SECONDS = 6.0
+from asradv_core.models.contracts import Tuning
+
 _ACCELERATOR_SECONDS = 320.0
 _LEAST_FILL = 0.7
 
 
 def plan_batches(
-    seconds: Sequence[float], device: torch.device | str, batch_size: int | None = None
+    seconds: Sequence[float],
+    device: torch.device | str,
+    batch_size: int | None = None,
+    cpu_seconds: float = Tuning.cpu_seconds,
 ) -> list[list[int]]:
     """Indices in batches of similar length, longest first so that memory runs out early."""
     on_cpu = torch.device(device).type == "cpu"
-    capacity = _CPU_SECONDS if on_cpu else _ACCELERATOR_SECONDS
+    capacity = cpu_seconds if on_cpu else _ACCELERATOR_SECONDS
     batches: list[list[int]] = []
     for index in sorted(range(len(seconds)), key=lambda i: -seconds[i]):
         batch = batches[-1] if batches else []

@@ -38,7 +38,10 @@ class Transcriber(Protocol):
 
 
 class Hearing(NamedTuple):
-    """What one model made of one clean clip."""
+    """What one model made of one clean clip.
+
+    `Attackable.hear` gives one for each row.
+    """
 
     transcript: str
     """By `transcribe`."""
@@ -51,9 +54,32 @@ class Hearing(NamedTuple):
     """The number of tokens that have a logit."""
 
 
+@dataclass(frozen=True, kw_only=True)
+class Tuning:
+    """What our own attacks should know of a model. A backend may have one as `tuning`.
+
+    Args:
+        steps: of `MinDistortion`, by default. A model with a cheap pass can afford more.
+        rough: its fast path is far quicker at the fidelity "rough". Steps then use that, and the
+            stock model checks which of their best results hold.
+        spectral: it reads the logarithm of a spectrum, as most do that take no raw waveform. Steps
+            in an L2 ball are then weighted by time and frequency.
+        cpu_seconds: the audio in one batch on a CPU. More pays where reading the weights costs
+            more than the arithmetic.
+    """
+
+    steps: int = 100
+    rough: bool = False
+    spectral: bool = False
+    cpu_seconds: float = 6.0
+
+
 @dataclass(frozen=True)
 class Mode:
-    """How a pass may be run. The default is the stock model, with its true gradient."""
+    """How a pass may be run. The default is the stock model, with its true gradient.
+
+    `Attackable.score` and `AttentionBackend.listen` get one.
+    """
 
     fidelity: Fidelity | None = None
     """What a fast path must keep. None asks for no fast path."""
@@ -61,13 +87,16 @@ class Mode:
     """From 0 for the true gradient to 1 for one that is smoothed as much as helps an attack."""
     prepared: dict[Any, Any] = field(default_factory=dict)
     """Lasts for one call of an attack, within which the weights cannot change."""
+    notes: dict[str, Any] = field(default_factory=dict)
+    """Lasts from one step to the next, for as long as the same clips are attacked."""
 
     def once(self, make: Callable[[Fidelity], T]) -> T:
         """`make(fidelity)`, made on its first use in a call."""
         assert self.fidelity
-        if self.fidelity not in self.prepared:
-            self.prepared[self.fidelity] = make(self.fidelity)
-        return self.prepared[self.fidelity]
+        key = getattr(make, "__name__", None), self.fidelity
+        if key not in self.prepared:
+            self.prepared[key] = make(self.fidelity)
+        return self.prepared[key]
 
 
 @runtime_checkable
@@ -92,6 +121,10 @@ class Attackable(Transcriber, Protocol):
 
 def device_of(model: Transcriber) -> torch.device:
     return torch.device(getattr(model, "device", "cpu"))
+
+
+def tuning_of(model: object) -> Tuning:
+    return tuning if isinstance(tuning := getattr(model, "tuning", None), Tuning) else Tuning()
 
 
 def decoding_of(model: Transcriber) -> str:

@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import torch
@@ -16,12 +17,13 @@ from asradv_core.models.scores import (
     Scores,
     Tokens,
     choose,
+    kin_of,
     one_hot,
     require_finite,
     rival_lead,
 )
-from asradv_core.tensors import length_mask, unpad
-from asradv_core.text.vocabulary import Vocabulary
+from asradv_core.tensors import length_mask, pad, unpad
+from asradv_core.text.vocabulary import NO_WORD, Vocabulary
 from asradv_core.toolkit.kernels import Fidelity
 
 
@@ -127,6 +129,12 @@ class CTCAdapter:
         for ids, frames in zip(tokens.tolist(), emissions.lengths.tolist(), strict=True):
             require_fit(self, ids, frames, emissions.logits.shape[2])
         scores = CTCScores(emissions, self.vocabulary, tokens)
+        if hasattr(self._model, "search_logits") and mode.fidelity and not emissions.tolerance:
+            # A decoder that reads only the logits needs no pass of its own.
+            scores.judge = partial(
+                _search, self._model, unpad(emissions.logits.detach(), emissions.lengths)
+            )
+            return scores
         return with_judge(scores, self._model, waveforms, lengths)
 
     def _emissions(self, waveforms: Tensor, lengths: Tensor, mode: Mode) -> Emissions:
@@ -148,8 +156,15 @@ class CTCScores(Scores):
         self._real = length_mask(self._frames, self._logits.shape[1])
 
     def nll(self, temperature: float = 1.0, *, words_only: bool = False) -> Tensor:
-        logits = self._logits / temperature
-        return ctc_loss(logits, self._frames, self.tokens, self.vocabulary.blank)
+        logits, tokens, blank = self._logits / temperature, self.tokens, self.vocabulary.blank
+        if words_only and (kin := kin_of(self.vocabulary, logits)) is not None:
+            # Each set of kin becomes one token, and punctuation joins the blank.
+            kin = kin.where(kin != kin[blank], NO_WORD)
+            summed = logits.new_zeros(*logits.shape[:2], int(kin.max()) + 1)
+            logits = summed.index_add(2, kin, logits.softmax(dim=-1)).clamp(min=1e-30).log()
+            words = [row[row != NO_WORD] for row in unpad(kin[tokens.ids], tokens.lengths)]
+            tokens, blank = Tokens(*pad(words)), NO_WORD
+        return ctc_loss(logits, self._frames, tokens, blank)
 
     def margins(self, path: Tensor | None = None) -> Tensor:
         logits, width = self._logits, self._logits.shape[2]
@@ -198,6 +213,10 @@ def checked(model: Backend, emissions: Emissions, rows: int) -> Emissions:
         )
     require_finite(model.name, logits)
     return Emissions(logits.float(), lengths, emissions.tolerance)
+
+
+def _search(model: Any, logits: list[Tensor], rows: list[int]) -> list[str]:
+    return [model.search_logits(logits[row]) for row in rows]
 
 
 def _hear(model: Backend, emissions: Emissions) -> list[Hearing]:

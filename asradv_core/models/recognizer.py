@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from asradv_core.errors import BackendError, InputError
-from asradv_core.models.contracts import GREEDY, Hearing, Mode, Transcriber
+from asradv_core.models.contracts import GREEDY, Hearing, Mode, Transcriber, Tuning
 from asradv_core.text.vocabulary import Vocabulary
 from asradv_core.toolkit.kernels import Fidelity
 from asradv_core.toolkit.shaping import Shaping, shaped
@@ -42,6 +42,7 @@ class Recognizer(ABC):
     """The torch module, if there is one: it gives the device."""
     shaping: Shaping | None = None
     """Where in `module` our own attacks may smooth the gradient."""
+    tuning: Tuning = Tuning()
 
     @property
     def device(self) -> torch.device:

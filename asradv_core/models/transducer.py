@@ -1,7 +1,7 @@
 """Transducers (RNN-T and TDT), which join each frame with the tokens written so far."""
 
 from abc import abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import torch
@@ -24,9 +24,12 @@ from asradv_core.models.scores import (
 )
 from asradv_core.tensors import length_mask, pad
 from asradv_core.text.vocabulary import NO_WORD
+from asradv_core.toolkit.kernels import Fidelity
 
 # A lattice with more logits is made in parts, and each part again for its gradient.
 _MOST_LOGITS = 1 << 25
+
+Join = Callable[[Tensor, Tensor], Tensor]
 
 
 class TransducerBackend(EncoderBackend):
@@ -58,9 +61,18 @@ class TransducerBackend(EncoderBackend):
         Channels are the last axis of both arguments, and the other axes broadcast.
         """
 
+    def fast_join(self, fidelity: Fidelity) -> Join:
+        """A quicker stand-in for `join`, as `fast_path` is for `encode`."""
+        return self.join
+
     def score(self, waveforms: Tensor, lengths: Tensor, tokens: Tokens, mode: Mode) -> Scores:
         """See `Attackable`."""
-        scores = TransducerScores(self, self._encoded(waveforms, lengths, mode), tokens)
+        join = mode.once(self.fast_join) if mode.fidelity else self.join
+        encoded = self._encoded(waveforms, lengths, mode)
+        # The prediction network does not hear the audio, so its output lasts from step to step.
+        if mode.notes.get("tokens") != tokens.tolist():
+            mode.notes.update(tokens=tokens.tolist(), predicted=predict_all(self, tokens))
+        scores = TransducerScores(self, encoded, tokens, join, mode.notes["predicted"])
         return with_judge(scores, self, waveforms, lengths)
 
     def _hear_greedily(self, waveforms: Tensor, lengths: Tensor) -> list[Hearing]:
@@ -74,6 +86,11 @@ class TransducerBackend(EncoderBackend):
         ]
 
 
+@torch.no_grad()
+def predict_all(model: TransducerBackend, tokens: Tokens) -> Tensor:
+    return model.predict(functional.pad(tokens.ids, (1, 0), value=model.vocabulary.blank), None)[0]
+
+
 class _Move(NamedTuple):
     frame: int
     written: int
@@ -85,16 +102,22 @@ class _Move(NamedTuple):
 class TransducerScores(Scores):
     """A path is (rows, steps, 4), as `lattice.best_path` gives it, padded with -1."""
 
-    def __init__(self, model: TransducerBackend, encoded: Encoded, tokens: Tokens) -> None:
+    def __init__(
+        self,
+        model: TransducerBackend,
+        encoded: Encoded,
+        tokens: Tokens,
+        join: Join | None = None,
+        predicted: Tensor | None = None,
+    ) -> None:
         super().__init__(model.vocabulary, tokens, encoded.tolerance)
         self._model, self._blank = model, model.vocabulary.blank
         self._states, self._frames, self._sequences = *encoded[:2], tokens.tolist()
         self._advances = lattice.advances(model.durations)
+        self._joint = join or model.join
+        self._predicted = predict_all(model, tokens) if predicted is None else predicted
         with torch.no_grad():
-            self._predicted, _ = model.predict(
-                functional.pad(tokens.ids, (1, 0), value=self._blank), None
-            )
-            first = model.join(self._states[:, 0], self._predicted[:, 0])
+            first = self._joint(self._states[:, 0], self._predicted[:, 0])
         require_finite(model.name, first)
         self.width = first.shape[1] - len(model.durations)
         per_frame = model.most_symbols if 0 in self._advances[1] else 1
@@ -116,7 +139,7 @@ class TransducerScores(Scores):
         path = self._padded(self._best_paths()) if path is None else path
         frame, written, is_token, advance = path.relu().unbind(2)
         rows = torch.arange(len(path), device=path.device)[:, None]
-        logits = self._model.join(self._states[rows, frame], self._predicted[rows, written]).float()
+        logits = self._joint(self._states[rows, frame], self._predicted[rows, written]).float()
         token = self._next[rows, written].where(is_token == 1, self._blank)
         leads = [rival_lead(logits[..., : self.width], one_hot(token, self.width))]
         if self._model.durations:
@@ -180,7 +203,7 @@ class TransducerScores(Scores):
                 logits = self._lattice[row, frame, len(ids)]
             else:
                 said = self._predicted[row, len(ids)] if predicted is None else predicted[0, -1]
-                logits = model.join(self._states[row, frame][None], said[None])[0]
+                logits = self._joint(self._states[row, frame][None], said[None])[0]
             token, is_tied = map(int, choose(logits[: self.width], self._tie, contrary))
             options = self._advances[token != self._blank]
             advance = options[0]
@@ -203,7 +226,7 @@ class TransducerScores(Scores):
             frame += advance
 
     def _join(self, states: Tensor) -> Tensor:
-        return self._model.join(states[:, :, None], self._predicted[:, None]).float()
+        return self._joint(states[:, :, None], self._predicted[:, None]).float()
 
     def _moves(self, temperature: float, words_only: bool) -> Tensor:
         def from_logits(logits: Tensor) -> Tensor:

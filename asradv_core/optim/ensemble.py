@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from asradv_core.audio.batch import resample_batch
-from asradv_core.models.contracts import Attackable, Hearing, Mode, device_of
+from asradv_core.models.contracts import Attackable, Hearing, Mode, device_of, tuning_of
 from asradv_core.models.scores import Scores, Tokens
 from asradv_core.models.use import as_attackable, as_models, naming_short_clips
 
@@ -22,7 +22,7 @@ class Ensemble:
         """With `rough`, every fast path may run in a low precision."""
         self.models = as_models(models)
         self.sample_rate, self.device = self.models[0].sample_rate, device_of(self.models[0])
-        self._rough = rough
+        self.tunings, self._rough = list(map(tuning_of, self.models)), rough
         self._prepared: list[dict[Any, Any]] = [{} for _ in self.models]
 
     def __len__(self) -> int:
@@ -37,10 +37,19 @@ class Ensemble:
     def is_random(self) -> bool:
         return any(getattr(model, "is_random", False) for model in self.models)
 
+    @property
+    def is_spectral(self) -> bool:
+        return any(tuning.spectral for tuning in self.tunings)
+
+    @property
+    def cpu_seconds(self) -> float:
+        return min(tuning.cpu_seconds for tuning in self.tunings)
+
     def score(
         self, index: int, waveforms: Tensor, lengths: Tensor, tokens: Tokens, mode: Mode
     ) -> Scores:
-        fidelity = "rough" if self._rough and mode.fidelity else mode.fidelity
+        prefers_rough = mode.fidelity == "logits" and self.tunings[index].rough
+        fidelity = "rough" if prefers_rough or (self._rough and mode.fidelity) else mode.fidelity
         mode = replace(mode, fidelity=fidelity, prepared=self._prepared[index])
         with self._heard_by(index, waveforms, lengths) as (waveforms, lengths):
             tokens = Tokens(*(tensor.to(waveforms.device) for tensor in tokens))

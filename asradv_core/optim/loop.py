@@ -10,6 +10,7 @@ from asradv_core.optim.monitor import Progress
 from asradv_core.optim.objective import Objective
 from asradv_core.optim.probe import Probe
 from asradv_core.optim.schedules import Schedule
+from asradv_core.optim.shortlist import Shortlist
 from asradv_core.optim.state import State
 from asradv_core.optim.steppers import Stepper
 
@@ -52,6 +53,7 @@ def descend(stage: Stage, state: State, kept: Kept | None = None) -> Kept:
     """
     problem = stage.objective.problem
     kept = kept or Kept.nothing(problem)
+    shortlist = Shortlist(kept) if stage.keep and stage.objective.may_misjudge else None
     for step in range(stage.steps + 1):
         if not len(state.rows):
             break
@@ -68,6 +70,8 @@ def descend(stage: Stage, state: State, kept: Kept | None = None) -> Kept:
         if stage.keep:
             kept = kept.offer(state, probe, stage.keep)
             problem.monitor.remember(kept.delta, ranked=True)
+        if shortlist:
+            shortlist.add(kept)
         report(stage.name, step, stage.steps, probe)
         if finished:
             break
@@ -77,7 +81,7 @@ def descend(stage: Stage, state: State, kept: Kept | None = None) -> Kept:
         state.delta = state.delta - stage.stepper(state, probe, step)
         if stage.early_stop:
             state = state.select(~probe.met)
-    return kept
+    return shortlist.confirmed(stage.objective, stage.keep) if shortlist and stage.keep else kept
 
 
 def report(name: str, step: int, steps: int, probe: Probe) -> None:

@@ -46,22 +46,31 @@ class Objective:
     problem: Problem
     loss: Loss | LossWithMemory | None = None
     penalty: Measure | None = None
-    fidelity: Fidelity = "exact"
+    fidelity: Fidelity | None = "exact"
     shaping: tuple[float, float] = (0.0, 0.0)
     """How far a fast path may smooth the gradient, at the first step and at the last."""
+    temperature: tuple[float, float] = (1.0, 1.0)
+    """Of the default loss, at the first step and at the last."""
     balanced: bool = False
     """Weigh models by their loss alone, so that the steepest cannot drown the others."""
     quorum: Quorum | None = None
     spellings: Spellings | None = None
     """Other tokens for the same texts."""
 
+    @property
+    def may_misjudge(self) -> bool:
+        """Whether the stock model may not share a probe's verdict."""
+        is_rough = any(tuning.rough for tuning in self.problem.ensemble.tunings)
+        return self.fidelity == "rough" or (self.fidelity == "logits" and is_rough)
+
     def probe(
         self, state: State, step: int = 0, steps: int = 1, *, differentiate: bool = True
     ) -> Probe:
         """The loss, the gradient and the verdict at the state's perturbation."""
         problem, rows = self.problem, state.rows.tolist()
-        shaping = self.shaping[0] + (self.shaping[1] - self.shaping[0]) * step / max(steps, 1)
-        probe = self._passes(state, rows, problem.draws_per_step, shaping, differentiate)
+        probe = self._passes(
+            state, rows, problem.draws_per_step, step / max(steps, 1), differentiate
+        )
         if differentiate:
             self._note(rows, probe.loss, probe.gradient)
         if differentiate and self.penalty:
@@ -75,19 +84,20 @@ class Objective:
         return probe
 
     def _passes(
-        self, state: State, rows: list[int], count: int, shaping: float, differentiate: bool
+        self, state: State, rows: list[int], count: int, fraction: float, differentiate: bool
     ) -> Probe:
         problem, models = self.problem, self.problem.ensemble.models
         delta = problem.rounded(state.delta).detach().requires_grad_(differentiate)
         loss, gradient, found = torch.zeros_like(state.bound), torch.zeros_like(delta), []
         passes = list(product([problem.draw(rows) for _ in range(count)], range(len(models))))
+        shaping = self.shaping[0] + (self.shaping[1] - self.shaping[0]) * fraction
         score = partial(problem.score, rows=rows, spellings=self.spellings, fidelity=self.fidelity)
 
         # One model and one draw at a time, so that memory does not grow with their number.
         with torch.set_grad_enabled(differentiate):
             for draws, index in passes:
                 found.append(score(delta, index, draws=draws, shaping=shaping))
-                share = self._loss(found[-1], state, index) / len(passes)
+                share = self._loss(found[-1], state, index, fraction) / len(passes)
                 if differentiate:
                     part = _gradient(share, delta, models[index].name)
                     gradient += self._weighed(part.where(problem.mask[state.rows], 0), share)
@@ -101,11 +111,14 @@ class Objective:
 
         return Probe(problem, rows, delta.detach(), loss, gradient, found, unperturbed)
 
-    def _loss(self, scores: Scores, state: State, model: int) -> Tensor:
+    def _loss(self, scores: Scores, state: State, model: int, fraction: float) -> Tensor:
         if isinstance(self.loss, LossWithMemory):
             value = self.loss(scores, state, model)
+        elif self.loss:
+            value = self.loss(scores)
         else:
-            value = self.loss(scores) if self.loss else usual_loss(scores, self.problem.targeted)
+            first, last = self.temperature
+            value = usual_loss(scores, self.problem.targeted, first * (last / first) ** fraction)
         if not isinstance(value, Tensor) or value.shape != state.rows.shape:
             got = f"shape {tuple(value.shape)}" if isinstance(value, Tensor) else repr(value)
             raise SettingError(

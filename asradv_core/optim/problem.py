@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import torch
@@ -47,6 +48,7 @@ class Problem:
     channel: Channel | None = None
     draws: int = 1
     """Of a random channel, in each step."""
+    _notes: dict[int, tuple[list[int], dict[str, Any]]] = field(default_factory=dict)
 
     @property
     def sample_rate(self) -> int:
@@ -82,7 +84,7 @@ class Problem:
         rows: Sequence[int] | None = None,
         draws: Sequence[Draw] | None = None,
         spellings: Spellings | None = None,
-        fidelity: Fidelity = "exact",
+        fidelity: Fidelity | None = "exact",
         shaping: float = 0.0,
     ) -> Scores:
         """One pass of the perturbed clips through the channel and the numbered model.
@@ -95,7 +97,8 @@ class Problem:
             rows: by default, all.
             draws: of the channel, one for each row; by default, fresh ones.
             spellings: the tokens to score, in place of `self.spellings`.
-            fidelity: what a fast path must keep: "exact", "logits" or "rough".
+            fidelity: what a fast path must keep: "exact", "logits" or "rough". None is the stock
+                model.
             shaping: from 0 for the true gradient to 1 for the smoothest.
         """
         chosen = list(range(len(self.clean)) if rows is None else rows)
@@ -105,7 +108,10 @@ class Problem:
         ids = (spellings or self.spellings)[model]
         tokens = Tokens.of([ids[row] for row in chosen], audio.device)
         batch = self._passed(audio, chosen, draws)
-        return self.ensemble.score(model, *batch, tokens, Mode(fidelity, shaping))
+        if audio.requires_grad and self._notes.get(model, ([], {}))[0] != chosen:
+            self._notes[model] = chosen, {}
+        notes = self._notes[model][1] if audio.requires_grad else {}
+        return self.ensemble.score(model, *batch, tokens, Mode(fidelity, shaping, notes=notes))
 
     def transcribe(self, delta: Tensor, model: int = 0) -> list[str]:
         """What the numbered model hears in each perturbed clip. It needs no gradient."""

@@ -18,11 +18,17 @@ class Provider:
         name: what users write in a spec or after --attack.
         target: "package.module:callable", imported when the name is first used.
         summary: its line in `asradv plugins`.
+        model_types: for a backend, the values of `model_type` in a config.json that it loads, so
+            that a bare hub name or folder finds it.
+        files: likewise, the files that mark a checkpoint as its own. "*.ENDING" is for a file
+            that is given by itself, or is named after its hub repository.
     """
 
     name: str
     target: str
     summary: str = ""
+    model_types: tuple[str, ...] = ()
+    files: tuple[str, ...] = ()
 
 
 @hookspec

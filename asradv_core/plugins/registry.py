@@ -15,8 +15,8 @@ from asradv_core.plugins.hookspecs import GROUP, Provider
 
 KINDS = ("backends", "room_simulators", "channels", "attacks")
 
-_OUR_PLUGINS = {
-    "backends": {name: name for name in ("wav2vec2", "nemo", "speechbrain", "whisper")},
+OUR_PLUGINS = {
+    "backends": {name: name for name in ("wav2vec2", "nemo", "parakeet", "speechbrain", "whisper")},
     "room_simulators": {"shoebox": "rooms", "recorded": "rooms"},
 }
 
@@ -76,7 +76,7 @@ class Registry:
     def _missing(self, kind: str, name: str) -> str:
         known = ", ".join(self.entries[kind]) or "none"
         message = f"{name!r} is not among the installed {kind.replace('_', ' ')} ({known})"
-        if folder := _OUR_PLUGINS.get(kind, {}).get(name):
+        if folder := OUR_PLUGINS.get(kind, {}).get(name):
             message += f"; in a clone of asradv, run `pip install . ./plugins/{folder}`"
         elif kind == "backends":
             message += (

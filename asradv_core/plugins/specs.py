@@ -4,7 +4,7 @@ import gc
 import inspect
 import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 
 DEFAULT_MODEL = "wav2vec2:facebook/wav2vec2-base-960h"
 
+_BEAM_OPTIONS = ("beams", "lm", "lm_weight", "word_bonus")
+
 
 class Spec(NamedTuple):
     name: str
@@ -24,14 +26,16 @@ class Spec(NamedTuple):
     options: dict[str, str]
 
     @classmethod
-    def parse(cls, spec: str) -> "Spec":
+    def parse(cls, spec: str, known: Collection[str] = ()) -> "Spec":
         if not isinstance(spec, str):
             raise SettingError(
                 f"a spec is text such as {DEFAULT_MODEL!r}, not a {type(spec).__name__}; "
                 "wrap a live model with its plugin's class or with ModuleBackend"
             )
-        # Only a comma before NAME= starts an option, so other commas may stand in a path.
-        head, *options = re.split(r",(?=\w+=[^/]*(?:$|,))", spec)
+        # Only a comma before NAME= starts an option, so other commas may stand in a path. If a
+        # slash follows, NAME must be a known option.
+        names = "".join(f"|{re.escape(name)}=" for name in known)
+        head, *options = re.split(rf",(?=\w+=[^/]*(?:$|,){names})", spec)
         name, _, argument = head.partition(":")
         pairs = (option.split("=", 1) for option in options)
         return cls(name, os.path.expanduser(argument), dict(pairs))
@@ -56,31 +60,65 @@ def load_backend(
     """Load a model by its spec, such as "wav2vec2:facebook/wav2vec2-base-960h".
 
     Args:
-        spec: `PLUGIN:SOURCE[,OPTION=VALUE...]`, where the source is a hub name or a path.
+        spec: `PLUGIN:SOURCE[,OPTION=VALUE...]`, where the source is a hub name or a path. Without
+            `PLUGIN:`, the checkpoint's files say which plugin.
         device: "cpu", "cuda"...; by default, the best one found.
-        options: the plugin's options, as in the spec.
+        options: the plugin's options, as in the spec; for a CTC model also those of
+            `beam_searched`.
 
     Returns:
         The backend, ready for an attack, a study or `transcribe`.
     """
-    parsed = Spec.parse(spec)
-    load = installed().load("backends", parsed.name)
+    spec = with_plugin(os.fspath(spec) if isinstance(spec, os.PathLike) else spec)
+    load = installed().load("backends", Spec.parse(spec).name)
     import torch
 
+    from asradv_core.models.beam import beam_searched
     from asradv_core.tensors import choose_device
 
+    # A plugin whose loader has none of a beam search's options gets the core's search.
+    own = inspect.signature(load).parameters
+    for_search = () if "beams" in own else _BEAM_OPTIONS
+    parsed = Spec.parse(spec, [*own, *_BEAM_OPTIONS])
+    named = _read_options(parsed, beam_searched) if for_search else {}
+    search = {name: value for name, value in (named | options).items() if name in for_search}
     named = _read_options(parsed, load) | options | {"device": choose_device(device)}
+    named = {name: value for name, value in named.items() if name not in search}
     _require_accepted(parsed.name, load, parsed.argument, **named)
     try:
         # Weights made in inference mode could never carry a gradient, and building a model draws
         # random numbers that are the caller's.
         with torch.inference_mode(False), torch.random.fork_rng(devices=[]):
-            return load(parsed.argument, **named)
-    except AsradvError:
-        raise
+            model = load(parsed.argument, **named)
     except Exception as error:
+        _point_to_another_plugin(parsed, error)
+        if isinstance(error, AsradvError):
+            raise
         raise BackendError(
             f"cannot load {spec} ({first_line(error)}); check the checkpoint and the options"
+        ) from error
+    return beam_searched(model, **search) if search else model
+
+
+def with_plugin(spec: str) -> str:
+    """The spec, after the name of its plugin if it is a bare hub name or path."""
+    name, argument, _ = Spec.parse(spec, _BEAM_OPTIONS)
+    source = os.path.expanduser(f"{name}:{argument}" if argument else name)
+    is_word = re.fullmatch(r"[\w-]*", name) and not os.path.exists(source)
+    if is_word or name in installed().entries["backends"]:
+        return spec
+    from asradv_core.plugins.recognize import require_plugin
+
+    return f"{require_plugin(source)}:{spec}"
+
+
+def _point_to_another_plugin(spec: Spec, error: Exception) -> None:
+    from asradv_core.plugins.recognize import plugin_for
+
+    if spec.argument and (right := plugin_for(spec.argument)) not in (None, spec.name):
+        raise BackendError(
+            f"{spec.argument} is for the {right} plugin, not {spec.name}; "
+            f"write {right}:{spec.argument}"
         ) from error
 
 

@@ -1,16 +1,21 @@
 """How one model spells text in its own tokens, and reads its tokens back."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 
 from asradv_core.errors import BackendError, InputError
+from asradv_core.text.casing import as_written
 from asradv_core.text.normalizers import normalize
 
 NO_WORD = 0
 """The `kin` of a token that is only punctuation."""
+# Such as <unk> and [PAD], or a part of a character's bytes.
+_SPECIAL = re.compile(r"<.+>|\[.+\]|.*\ufffd.*")
 
 
 class Vocabulary(ABC):
@@ -28,8 +33,8 @@ class Vocabulary(ABC):
     """Tokens that only end a word."""
     word_starts: tuple[int, ...] = ()
     """Tokens after which, or with which, a new word begins."""
-    kin: NDArray[np.int64] | None = None
-    """For each token a number, shared by those that differ only in case or punctuation."""
+    labels: Sequence[str] = ()
+    """What each token shows, with a space before one that begins a word."""
 
     @property
     def silence(self) -> tuple[int, ...]:
@@ -62,7 +67,33 @@ class Vocabulary(ABC):
 
         `like` is its transcript of the clean clip, which shows its capitals and punctuation.
         """
-        return self.encode(text)
+        written = as_written(text, like) if self.is_cased else ""
+        return self._spell_exactly(written) or self.encode(text)
+
+    @cached_property
+    def is_cased(self) -> bool:
+        """Whether the model can write both capitals and small letters."""
+        letters = "".join(label for label in self.labels if not _SPECIAL.fullmatch(label))
+        return letters != letters.lower() and letters != letters.upper()
+
+    @cached_property
+    def kin(self) -> NDArray[np.int64] | None:
+        """For a cased model, a number for each token. Those that differ in case alone share it."""
+        if not self.is_cased:
+            return None
+        numbers: dict[object, int] = {None: NO_WORD}
+        found = []
+        for index, label in enumerate(self.labels):
+            key: object = (label[:1] == " ", normalize(label)) if normalize(label) else None
+            if index == self.blank or not label.strip() or _SPECIAL.fullmatch(label):
+                key = index
+            found.append(numbers.setdefault(key, len(numbers)))
+        return np.array(found)
+
+    def _spell_exactly(self, text: str) -> list[int] | None:
+        ids = self._spell(text) if text else None
+        is_whole = ids and self.blank not in ids and normalize(self.decode(ids)) == normalize(text)
+        return ids if is_whole else None
 
     def _spell_in_any_case(self, text: str) -> list[int] | None:
         for cased in (text, text.upper()):
@@ -86,13 +117,13 @@ class CharacterVocabulary(Vocabulary):
             raise BackendError(f"blank must be an index from 0 to {len(tokens)}, not {blank}")
         self.blank = blank
         separator = separator or (" " if " " in tokens else "|")
-        self._shown = [" " if token == separator else token for token in tokens]
-        self._ids = {token: i for i, token in enumerate(self._shown) if i != blank}
+        self.labels = [" " if token == separator else token for token in tokens]
+        self._ids = {token: i for i, token in enumerate(self.labels) if i != blank}
         self.separators = self.word_starts = (self._ids[" "],) if " " in self._ids else ()
 
     def decode(self, ids: Sequence[int]) -> str:
-        known = len(self._shown)
-        return "".join(self._shown[i] if i < known else "<unk>" for i in ids).strip()
+        known = len(self.labels)
+        return "".join(self.labels[i] if i < known else "<unk>" for i in ids).strip()
 
     def _spell(self, text: str) -> list[int] | None:
         return [self._ids[c] for c in text] if set(text) <= self._ids.keys() else None
@@ -119,6 +150,7 @@ class SubwordVocabulary(Vocabulary):
     ) -> None:
         self.blank = blank
         self._encode, self._decode = encode, decode
+        self.labels = [piece.replace(word_mark, " ") for piece in pieces]
         self.separators = tuple(i for i, piece in enumerate(pieces) if piece == word_mark)
         self.word_starts = tuple(i for i, piece in enumerate(pieces) if piece.startswith(word_mark))
 

@@ -3,12 +3,14 @@
 from asradv_core.audio.clip import Samples
 from asradv_core.audio.files import find_audio
 from asradv_core.errors import first_line
-from asradv_core.settings import Settings, between, setting
-from asradv_core.tensors import FiniteRoots, length_mask, pad, scale_gradient, unpad
+from asradv_core.settings import COUNT, Settings, between, setting
+from asradv_core.tensors import FiniteRoots, fit, length_mask, pad, scale_gradient, unpad
+from asradv_core.toolkit.conformer import ConformerLayer, FastConformer
 from asradv_core.toolkit.hub import (
     pretrained,
     quiet_libraries,
     require_folder_or_hub_name,
+    require_trained,
     revision_of,
 )
 from asradv_core.toolkit.kernels import (
@@ -20,15 +22,20 @@ from asradv_core.toolkit.kernels import (
     Linear,
     Precision,
     Relu,
+    Silu,
     choose_precision,
+    fine_head,
     is_stock,
 )
 from asradv_core.toolkit.shaping import Shaping, at_depth
 from asradv_core.toolkit.table import decode_text, read_table
 
 __all__ = [
+    "COUNT",
     "Chain",
+    "ConformerLayer",
     "Conv",
+    "FastConformer",
     "Fidelity",
     "FiniteRoots",
     "Gelu",
@@ -39,12 +46,15 @@ __all__ = [
     "Samples",
     "Settings",
     "Shaping",
+    "Silu",
     "at_depth",
     "between",
     "choose_precision",
     "decode_text",
     "find_audio",
+    "fine_head",
     "first_line",
+    "fit",
     "is_stock",
     "length_mask",
     "pad",
@@ -52,6 +62,7 @@ __all__ = [
     "quiet_libraries",
     "read_table",
     "require_folder_or_hub_name",
+    "require_trained",
     "revision_of",
     "scale_gradient",
     "setting",

@@ -1,13 +1,13 @@
 """Help for plugins whose models come from the Hugging Face hub or from a folder.
 
-The core itself never calls this, and it imports those libraries only when a plugin does.
+It imports the hub's client only when it is used, and no speech framework at all.
 """
 
 import hashlib
-import importlib.util
 import logging
+import sys
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
@@ -29,7 +29,8 @@ def is_offline(source: str) -> bool:
     """The hub's client would retry for minutes, file by file, before it used its cache."""
     if Path(source).is_dir():
         return True
-    hub = importlib.import_module("huggingface_hub")
+    import huggingface_hub as hub
+
     try:
         hub.get_hf_file_metadata(hub.hf_hub_url(source, "config.json"), timeout=_HUB_SECONDS)
     except Exception as error:
@@ -57,11 +58,22 @@ def pretrained(source: str, revision: str | None) -> Callable[..., Any]:
     return load
 
 
+def require_trained(source: str, report: Mapping[str, Any], *spared: str) -> None:
+    """Refuse a checkpoint that lacks weights, by transformers' `output_loading_info`."""
+    missing = [key for key in report["missing_keys"] if not key.endswith(spared)]
+    if missing:
+        raise BackendError(
+            f"{source} has no weights for {min(missing)}, which would be random; "
+            "use a checkpoint that was trained for speech recognition"
+        )
+
+
 def revision_of(source: str, revision: str | None = None, file: str = "config.json") -> str | None:
     """A hub model's commit, or a digest of a local checkpoint's files."""
     path = Path(source)
     if not path.exists():
-        hub = importlib.import_module("huggingface_hub")
+        import huggingface_hub as hub
+
         cached = hub.try_to_load_from_cache(source, file, revision=revision)
         return Path(cached).parent.name if isinstance(cached, str) else None
     digest = hashlib.sha256()
@@ -74,7 +86,7 @@ def revision_of(source: str, revision: str | None = None, file: str = "config.js
 
 @contextmanager
 def quiet_libraries() -> Iterator[None]:
-    """No logs, warnings or transformers' loading bars. Downloads still show their progress.
+    """No logs, no warnings and, if it is imported already, none of transformers' loading bars.
 
     It also gives the caller's warnings back, which NeMo takes over when it is imported.
     """
@@ -82,8 +94,8 @@ def quiet_libraries() -> Iterator[None]:
         warnings.simplefilter("ignore")
         undo.callback(logging.disable, logging.root.manager.disable)
         logging.disable(logging.ERROR)
-        if importlib.util.find_spec("transformers"):
-            set_hook = importlib.import_module("transformers.utils.logging").set_tqdm_hook
+        if transformers := sys.modules.get("transformers"):
+            set_hook = transformers.logging.set_tqdm_hook
             before = set_hook(lambda make, args, named: make(*args, **named | {"disable": True}))
             undo.callback(set_hook, before)
         yield

@@ -63,6 +63,20 @@ class Layer(Protocol):
 
 
 class Linear:
+    """A fully connected layer."""
+
+    @classmethod
+    def of(cls, modules: Any, precision: Precision, scale: float = 1.0) -> "Linear":
+        """From an `nn.Linear` or a pointwise convolution; or from several, side by side."""
+        parts = modules if isinstance(modules, list | tuple) else [modules]
+        weights = [m.weight.detach().flatten(1) for m in parts]
+        biases = [
+            w.new_zeros(len(w)) if m.bias is None else m.bias
+            for m, w in zip(parts, weights, strict=True)
+        ]
+        weight = torch.cat(weights) if len(parts) > 1 else weights[0]
+        return cls(_times(weight, scale), _times(torch.cat(biases), scale), precision)
+
     def __init__(self, weight: Tensor, bias: Tensor | None, precision: Precision) -> None:
         forward = weight.detach().to(precision.forward)
         same = precision.forward == precision.backward
@@ -148,6 +162,19 @@ class Gelu:
 
 
 @dataclass(frozen=True)
+class Silu:
+    """x * sigmoid(x), also called Swish."""
+
+    precision: Precision
+
+    def forward(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        return functional.silu(x), x.to(self.precision.backward)
+
+    def backward(self, gradient: Tensor, x: Tensor, shaping: float) -> Tensor:
+        return torch.ops.aten.silu_backward(gradient, x)
+
+
+@dataclass(frozen=True)
 class Relu:
     """In place. `real` (rows, frames, 1) zeroes the padding too, ready for a convolution."""
 
@@ -160,6 +187,12 @@ class Relu:
 
     def backward(self, gradient: Tensor, y: Tensor, shaping: float) -> Tensor:
         return torch.ops.aten.threshold_backward(gradient, y, 0)
+
+
+def fine_head(module: Any, fidelity: Fidelity) -> "Chain":
+    """A model's last linear layer. Its logits stay float32, which bfloat16 would round to 1/8."""
+    precision = choose_precision(module.weight.device, fidelity)._replace(forward=torch.float32)
+    return Chain([Linear.of(module, precision)], precision)
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ from asradv_core.optim.probe import Probe
 from asradv_core.optim.problem import Problem
 from asradv_core.optim.state import State
 from asradv_core.optim.steppers import Adam, StepSize, step_size
+from asradv_core.tensors import overlap_add
 
 FIRST_FLOOR = 10 ** (39 / 20)
 """An amplitude on the threshold's scale, where the clip's loudest cell is 96 dB."""
@@ -94,10 +95,4 @@ def _mean(cells: Tensor, real: Tensor) -> Tensor:
 
 
 def _overlap_add(frames: Tensor, width: int) -> Tensor:
-    # Not torch.istft, which cannot leave out the frames of one row's padding.
-    parts = frames.unflatten(2, (-1, masking.HOP)).unbind(2)
-    shifted = (
-        torch.nn.functional.pad(p, (0, 0, i, len(parts) - 1 - i)) for i, p in enumerate(parts)
-    )
-    summed = torch.stack(list(shifted)).sum(dim=0).flatten(1)
-    return summed[:, masking.WINDOW // 2 :][:, :width]
+    return overlap_add(frames, masking.HOP)[:, masking.WINDOW // 2 :][:, :width]

@@ -4,13 +4,28 @@ import math
 
 from torch import Tensor
 
+from asradv_core.optim.problem import Problem
 from asradv_core.optim.steppers import Adam, Stepper
 from asradv_core.optim.tuned.masked import Envelope, EnvelopeAdam
 from asradv_core.optim.tuned.search import BoundSearch, Momentum, Pace, RateSearch, ScaledAdam
+from asradv_core.optim.tuned.spectral import SpectralStep
 
-FIRST_BOUND_DB = {math.inf: -30.5, 2: -18.0}
-"""By norm, the first bound against the clip's own norm."""
-FIRST_NOISY_BOUND_DB = {math.inf: -24.0, 2: -12.0}
+
+def stepper_toward(problem: Problem, norm: float, steps: int) -> Stepper:
+    """Inside a ball, whichever of the steppers below suits the models and the channel."""
+    if problem.is_random:
+        return noisy_stepper(norm, steps)
+    is_spectral = norm == 2 and problem.ensemble.is_spectral
+    return spectral_stepper(steps) if is_spectral else ball_stepper(norm, steps)
+
+
+def first_bound_db(problem: Problem, norm: float) -> float:
+    """Against the clip's own norm."""
+    if problem.is_random:
+        return -12.0 if norm == 2 else -24.0
+    if norm == 2:
+        return -29.0 if problem.ensemble.is_spectral else -18.0
+    return -30.5
 
 
 def ball_stepper(norm: float, steps: int) -> Stepper:
@@ -26,6 +41,11 @@ def ball_stepper(norm: float, steps: int) -> Stepper:
         Pace(steps, first=0.59, last=0.095, loss_power=0.25),
         Adam(betas=(0.62, 0.92), epsilon=0.01, power=0.75),
     )
+
+
+def spectral_stepper(steps: int) -> Stepper:
+    """Toward a goal, inside an L2 ball, for a model that reads a log spectrum."""
+    return SpectralStep(Pace(steps, first=0.5, last=0.08, loss_power=0.25), decay=0.72)
 
 
 def ball_search(steps: int, ceiling: Tensor) -> BoundSearch:

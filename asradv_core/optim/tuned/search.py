@@ -16,6 +16,7 @@ _REFERENCE_STEPS = 50
 _CHARACTERS_PER_SECOND = 10
 # For each step that remains, how far the bound may lie under that of the last success.
 _MOST_LEAD_DB = 0.25
+_SHORTFALL = 0.95
 # The success rate is averaged over one of this many parts of the run.
 _RATE_WINDOWS = 30
 # A rate counts as at most this far, in log-odds, above its aim.
@@ -24,7 +25,7 @@ _MOST_ODDS_AHEAD = 1.5
 _MOST_UNUSED = 1.05
 
 
-def glide(first: float | Tensor, last: float, fraction: float) -> float | Tensor:
+def glide(first: float | Tensor, last: float | Tensor, fraction: float) -> float | Tensor:
     """From `first` at fraction 0 to `last` at 1, by equal factors."""
     return first ** (1 - fraction) * last**fraction
 
@@ -133,8 +134,12 @@ class BoundSearch:
         ever = won.isfinite()
         if probe.problem.targeted:
             first = self.first_loss * _characters(state, probe) * _REFERENCE_STEPS / self.steps
-            course = glide(first, self.last_loss, fraction)
-            behind = (probe.loss.clamp(min=1e-3) / course).log()
+            loss = probe.loss.clamp(min=1e-3)
+            # A failure under the last loss shows that this clip or decoder needs a lower one.
+            last = state.memory.get("last loss", torch.full_like(loss, self.last_loss))
+            last = last.where(probe.met, last.minimum(_SHORTFALL * (last * loss).sqrt()))
+            state.memory["last loss"] = last
+            behind = (loss / glide(first, last, fraction)).log()
             change = (self.gain * behind).clamp(-self.most_down, self.most_up)
             reward = glide(*self.after_success, fraction)
         else:

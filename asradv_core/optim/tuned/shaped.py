@@ -10,23 +10,33 @@ from asradv_core.models.scores import Scores
 from asradv_core.optim.losses import Loss, usual_loss
 from asradv_core.optim.objective import Objective
 from asradv_core.optim.problem import Problem, Spellings
-from asradv_core.toolkit.kernels import Fidelity
 
 _TARGET_TEMPERATURE = 1.12
+# Cooled, the loss spends nothing on tokens that are far from winning. Large vocabularies have many.
+_LAST_SPECTRAL_TEMPERATURE = 0.5
+_LAST_SPECTRAL_SHAPING = 0.7
 _ESCAPE_TEMPERATURE = 4.0
 _WORDS_TEMPERATURE = 0.7
 _ESCAPE_WEIGHT = 0.3
 
 
 def shaped_objective(problem: Problem, untargeted: Loss | None = None) -> Objective:
-    loss = toward_target if problem.targeted else untargeted or escape
+    loss = None if problem.targeted else untargeted or escape
     # A smoothed gradient finds the way, and a truer one settles the last few frames.
     shaping = (1.0, 0.18 if problem.is_random else 0.35) if problem.targeted else (0.8, 0.8)
-    # A random channel changes the logits more than a lower precision does.
-    fidelity: Fidelity = "rough" if problem.is_random else "logits"
-    spellings = _closed(problem) if problem.targeted else None
+    temperature = _TARGET_TEMPERATURE, _TARGET_TEMPERATURE
+    if problem.targeted and problem.ensemble.is_spectral and not problem.is_random:
+        shaping = 1.0, _LAST_SPECTRAL_SHAPING
+        temperature = _TARGET_TEMPERATURE, _LAST_SPECTRAL_TEMPERATURE
     return Objective(
-        problem, loss, fidelity=fidelity, shaping=shaping, balanced=True, spellings=spellings
+        problem,
+        loss,
+        # A random channel changes the logits more than a lower precision does.
+        fidelity="rough" if problem.is_random else "logits",
+        shaping=shaping,
+        temperature=temperature,
+        balanced=True,
+        spellings=_closed(problem) if problem.targeted else None,
     )
 
 
@@ -40,10 +50,6 @@ def steps_within(num_iter: int | None, problem: Problem, default: int) -> int:
             "raise num_iter"
         )
     return num_iter // problem.passes_per_step
-
-
-def toward_target(scores: Scores) -> Tensor:
-    return usual_loss(scores, True, _TARGET_TEMPERATURE)
 
 
 def escape(scores: Scores) -> Tensor:

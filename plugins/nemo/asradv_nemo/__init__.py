@@ -1,4 +1,4 @@
-"""asradv backend for NeMo CTC models."""
+"""asradv backend for NeMo CTC and transducer models."""
 
 import lazy_loader
 

@@ -10,7 +10,7 @@ import torch
 
 from asradv_core import BackendError
 from asradv_core.toolkit import first_line, quiet_libraries, revision_of
-from asradv_nemo.backend import NemoBackend, no_ctc_head
+from asradv_nemo.backend import NemoBackend, NemoCTC, NemoTransducer
 
 DEFAULT_MODEL = "stt_en_quartznet15x5"
 
@@ -22,7 +22,7 @@ RETIRED = {
 }
 
 
-def load(source: str, *, device: torch.device) -> NemoBackend:
+def load(source: str, *, device: torch.device, head: str | None = None) -> NemoCTC | NemoTransducer:
     source = source or DEFAULT_MODEL
     is_local = source.endswith(".nemo") or source.startswith((".", "/")) or os.path.exists(source)
     with quiet_libraries():
@@ -36,7 +36,7 @@ def load(source: str, *, device: torch.device) -> NemoBackend:
         model = _restore(path, source).to(device).eval().requires_grad_(False)
         import nemo
 
-    backend = NemoBackend(model, name=f"nemo:{source}")
+    backend = NemoBackend(model, head=head, name=f"nemo:{source}" + f",head={head}" * bool(head))
     versions = {"nemo_toolkit": nemo.__version__}
     backend.details = {**backend.details, "revision": revision_of(str(path)), "versions": versions}
     return backend
@@ -86,8 +86,6 @@ def _restore(path: Path, source: str) -> Any:
     connector.model_extracted_dir = str(path) if path.is_dir() else None
     where = {"restore_path": str(path), "map_location": "cpu", "save_restore_connector": connector}
     config = models.ASRModel.restore_from(return_config=True, **where)
-    if "joint" in config and "aux_ctc" not in config:
-        raise no_ctc_head(source)
     # The oldest checkpoints do not name their class.
     kind = models.EncDecCTCModelBPE if "tokenizer" in config else models.EncDecCTCModel
     try:

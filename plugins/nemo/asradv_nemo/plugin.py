@@ -5,5 +5,6 @@ from asradv_core.plugins import Provider, hookimpl
 
 @hookimpl
 def asradv_backends() -> list[Provider]:
-    summary = "QuartzNet, Citrinet, Conformer-CTC and hybrids, by .nemo file or name"
-    return [Provider("nemo", "asradv_nemo.loading:load", summary)]
+    summary = "QuartzNet, Citrinet, Conformers and transducers, by .nemo file or name"
+    files = "model_config.yaml", "*.nemo"
+    return [Provider("nemo", "asradv_nemo.loading:load", summary, files=files)]

@@ -11,7 +11,7 @@ import pytest
 import small_quartznet
 import torch
 from asradv_nemo import NemoBackend, loading
-from asradv_nemo.fast import is_covered
+from asradv_nemo.quartznet import is_covered
 from helpers import BRIEF, assert_moves_toward
 from nemo.collections.asr.models import ASRModel
 from omegaconf import OmegaConf
@@ -136,14 +136,12 @@ def test_a_bad_checkpoint_gets_one_line(cli, checkpoint, clips, tmp_path):
     (tmp_path / "text.nemo").write_text("not a checkpoint")
     (tmp_path / "cut.nemo").write_bytes(checkpoint.read_bytes()[:50_000])
     archive(tmp_path / "pickle.nemo", config, {"weight": io.BytesIO()})
-    archive(tmp_path / "transducer.nemo", config | {"joint": {}}, {})
     archive(tmp_path / "empty.nemo", config, {})
     causes = {
         "absent": "does not exist",
         "text": "not a .nemo archive",
         "cut": "cannot load",
         "pickle": "could run code",
-        "transducer": "no CTC head",
         "empty": "state_dict",
     }
     for name, cause in causes.items():

@@ -1,14 +1,23 @@
-"""Citrinet, Conformer-CTC and a hybrid model, tiny and with random weights."""
+"""Citrinet, Conformers and transducers, tiny and with random weights."""
 
+import parakeet_nemo
 import pytest
 import small_quartznet
 import torch
-from asradv_nemo import NemoBackend
-from helpers import BRIEF, assert_moves_toward, train_sentencepiece
+from asradv_nemo import NemoBackend, conformer
+from helpers import (
+    BRIEF,
+    assert_lowers_the_loss,
+    assert_moves_toward,
+    failures,
+    large_checkpoints,
+    tiny_parakeet,
+    train_sentencepiece,
+)
 from nemo.collections.asr import models
 from omegaconf import OmegaConf
 
-from asradv_core import BackendError, load_audio, load_backend, transcribe
+from asradv_core import BackendError, MinDistortion, load_audio, load_backend, transcribe
 from asradv_core.testing import check_backend
 
 MODULES = "nemo.collections.asr.modules"
@@ -43,11 +52,22 @@ TRANSDUCER = {
     "loss": {"loss_name": "pytorch"},
     "encoder": CONFORMER,
 }
+TDT = {
+    "joint": TRANSDUCER["joint"] | {"num_extra_outputs": 3},
+    "decoding": {
+        "strategy": "greedy_batch",
+        "model_type": "tdt",
+        "durations": [0, 1, 2],
+        "greedy": {"max_symbols": 2},
+    },
+    "loss": {"loss_name": "tdt_pytorch", "tdt_pytorch_kwargs": {"durations": [0, 1, 2]}},
+}
 KINDS = {
     "citrinet": (models.EncDecCTCModelBPE, {"encoder": CITRINET, "decoder": HEAD}),
     "conformer": (models.EncDecCTCModelBPE, {"encoder": CONFORMER, "decoder": HEAD}),
     "hybrid": (models.EncDecHybridRNNTCTCBPEModel, TRANSDUCER | {"aux_ctc": {"decoder": HEAD}}),
     "transducer": (models.EncDecRNNTBPEModel, TRANSDUCER),
+    "tdt": (models.EncDecRNNTBPEModel, TRANSDUCER | TDT),
 }
 
 
@@ -78,6 +98,42 @@ def test_a_restored_model_conforms_and_reads_as_nemo_does(tmp_path, clips, kind)
     assert_moves_toward(BRIEF["max-error"], backend, clip, "the lazy dog")
 
 
-def test_a_live_transducer_is_refused(tmp_path):
-    with pytest.raises(BackendError, match="no CTC head"):
-        NemoBackend(build(tmp_path, "transducer"))
+@pytest.mark.parametrize(
+    ("kind", "head"), [("transducer", ""), ("tdt", ""), ("hybrid", ",head=transducer")]
+)
+def test_a_transducer_conforms_and_reads_as_nemo_does(tmp_path, clips, kind, head):
+    model = build(tmp_path, kind)
+    with torch.no_grad():
+        # So that it writes some tokens, and not one after another.
+        model.joint.joint_net[-1].weight *= 8
+        model.joint.joint_net[-1].bias[model.decoder.blank_idx] = 3
+    model.save_to(str(tmp_path / "model.nemo"))
+    backend = load_backend(f"{tmp_path / 'model.nemo'}{head}", device="cpu")
+    assert conformer.is_covered(backend.module.encoder)
+    assert failures(backend) == []
+    clip = load_audio(clips / "kettle.flac")
+    assert transcribe(backend, clip) == [model.transcribe(clip.samples)[0].text.strip()] != [""]
+    assert_lowers_the_loss(BRIEF["max-error"], backend, clip, "the lazy dog")
+
+
+def test_a_head_that_the_model_lacks_is_refused(tmp_path):
+    with pytest.raises(BackendError, match="no ctc head; use head=transducer"):
+        NemoBackend(build(tmp_path, "transducer"), head="ctc")
+
+
+@pytest.mark.parametrize(
+    "source", ["tiny", pytest.param(parakeet_nemo.SOURCE, marks=large_checkpoints)]
+)
+def test_parakeets_weights_give_the_same_logits_in_nemo(tmp_path, clips, source):
+    if source == "tiny":
+        tiny_parakeet(source := str(tmp_path / "tiny"), "CTC")
+    clip = load_audio(clips / "kettle.flac")
+    theirs = load_backend(source, device="cpu")
+    expected, heard = theirs.framework_logits(clip).log_softmax(-1), transcribe(theirs, clip)
+    del theirs
+    model = load_backend(str(parakeet_nemo.assemble(tmp_path / "p.nemo", source)), device="cpu")
+    torch.testing.assert_close(model.framework_logits(clip), expected, atol=0.02, rtol=0)
+    assert failures(model) == []
+    if source == parakeet_nemo.SOURCE:
+        assert transcribe(model, clip) == heard
+        assert MinDistortion(measure="snr", num_iter=80)(model, clip, target="good day").success

@@ -1,4 +1,4 @@
-"""asradv backend for SpeechBrain CTC models."""
+"""asradv backend for SpeechBrain models."""
 
 import lazy_loader
 

@@ -1,5 +1,6 @@
 """From a folder or a hub name to a backend."""
 
+import contextlib
 from pathlib import Path
 from typing import Any
 
@@ -7,7 +8,8 @@ import torch
 
 from asradv_core import BackendError
 from asradv_core.toolkit import quiet_libraries, require_folder_or_hub_name, revision_of
-from asradv_speechbrain.backend import HEAD_NAMES, SpeechBrainBackend
+from asradv_speechbrain.backend import AnyBackend, SpeechBrainBackend
+from asradv_speechbrain.ctc import HEAD_NAMES
 
 
 def load(
@@ -16,7 +18,8 @@ def load(
     device: torch.device,
     trust_remote_code: bool = False,
     hparams_file: str = "hyperparams.yaml",
-) -> SpeechBrainBackend:
+    head: str | None = None,
+) -> AnyBackend:
     if not source:
         raise BackendError("name a model: speechbrain:FOLDER or speechbrain:HUB/NAME")
     require_folder_or_hub_name(source)
@@ -27,6 +30,9 @@ def load(
             f"loading {source} runs any code that its {hparams_file} names; if you have read it or "
             f"trust its author, write speechbrain:{source},trust_remote_code=true"
         )
+    # A lobe may load through transformers, whose bars can be hidden only once it is imported.
+    with contextlib.suppress(ImportError):
+        import transformers  # noqa: F401
     with quiet_libraries():
         import speechbrain
         from speechbrain.inference import ASR, interfaces
@@ -39,7 +45,9 @@ def load(
         for name in HEAD_NAMES:
             # A head that only the scorers use is not among the modules that SpeechBrain moves.
             getattr(model.hparams, name, torch.nn.Identity()).to(device).requires_grad_(False)
-        backend = SpeechBrainBackend(model, name=f"speechbrain:{source}")
+        backend = SpeechBrainBackend(
+            model, head=head, name=f"speechbrain:{source}" + f",head={head}" * bool(head)
+        )
     backend.details = {
         **backend.details,
         "revision": revision_of(source, file=hparams_file),

@@ -5,5 +5,9 @@ from asradv_core.plugins import Provider, hookimpl
 
 @hookimpl
 def asradv_backends() -> list[Provider]:
-    summary = "EncoderASR, or an encoder-decoder's CTC head, by folder or hub name"
-    return [Provider("speechbrain", "asradv_speechbrain.loading:load", summary)]
+    summary = "EncoderASR and EncoderDecoderASR, by folder or hub name"
+    return [
+        Provider(
+            "speechbrain", "asradv_speechbrain.loading:load", summary, files=("hyperparams.yaml",)
+        )
+    ]

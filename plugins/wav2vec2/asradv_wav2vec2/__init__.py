@@ -1,4 +1,4 @@
-"""asradv backend for Hugging Face CTC models that read a raw waveform."""
+"""asradv backend for wav2vec2 and its kin, as Hugging Face CTC models."""
 
 import lazy_loader
 

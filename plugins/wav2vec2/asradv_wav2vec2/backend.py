@@ -18,7 +18,8 @@ from asradv_core import (
     row_by_row,
 )
 from asradv_core.toolkit import Fidelity
-from asradv_wav2vec2.fast import FastWav2Vec2, is_covered, standardize
+from asradv_wav2vec2.fast import FastWav2Vec2, is_covered
+from asradv_wav2vec2.features import front_end_for
 from asradv_wav2vec2.shaping import SHAPING
 
 
@@ -31,12 +32,10 @@ class Wav2Vec2Backend(CTCBackend):
         self.module = model
         config = self.module.config
         self.name = name or f"wav2vec2:{config.name_or_path or type(model).__name__}"
-        if self.module.main_input_name != "input_values" or not hasattr(model, "lm_head"):
-            raise BackendError(
-                f"{self.name} is not a CTC model that reads a raw waveform; "
-                "wrap it and its front end with ModuleBackend"
-            )
         self._extractor = processor.feature_extractor
+        self._front_end = front_end_for(self._extractor, self.name)
+        if not hasattr(model, "lm_head"):
+            raise BackendError(f"{self.name} has no CTC head; use a model for CTC")
         self.sample_rate = self._extractor.sampling_rate
         self.vocabulary = _vocabulary(processor.tokenizer, self.module.lm_head.out_features)
         self.shaping = SHAPING.within(model)
@@ -59,9 +58,9 @@ class Wav2Vec2Backend(CTCBackend):
             return self.module(**inputs.to(self.device, self.module.dtype)).logits[0]
 
     def _logits(self, row: Tensor) -> Tensor:
-        if self._extractor.do_normalize:
-            row = standardize(row, torch.ones_like(row))
-        return self.module(row.to(self.module.dtype)).logits
+        inputs, dtype = self._front_end(self._extractor, row), self.module.dtype
+        cast = {name: x.to(dtype) if x.is_floating_point() else x for name, x in inputs.items()}
+        return self.module(**cast).logits
 
 
 def _vocabulary(tokenizer: Any, width: int) -> Vocabulary:

@@ -21,6 +21,7 @@ from asradv_core.toolkit import (
     length_mask,
     scale_gradient,
 )
+from asradv_wav2vec2.features import standardize
 from asradv_wav2vec2.shaping import (
     ATTENTION_GAINS,
     FEED_FORWARD_GAINS,
@@ -45,13 +46,6 @@ def is_covered(model: Any) -> bool:
     )
 
 
-def standardize(waveforms: Tensor, mask: Tensor) -> Tensor:
-    """The feature extractor's zero mean and unit variance, over each row's own samples."""
-    count = mask.sum(dim=1, keepdim=True)
-    centred = (waveforms - (waveforms * mask).sum(dim=1, keepdim=True) / count) * mask
-    return centred * (centred.square().sum(dim=1, keepdim=True) / count + 1e-7).rsqrt()
-
-
 class FastWav2Vec2:
     """A stand-in for the stock forward pass of a model that `is_covered`."""
 
@@ -61,7 +55,7 @@ class FastWav2Vec2:
         base = model.base_model
         self._front = _FrontEnd(base.feature_extractor.conv_layers, precision)
         self._feature_norm = getattr(base.feature_projection, "layer_norm", None)
-        self._project = Chain([_linear(base.feature_projection.projection, precision)], precision)
+        self._project = Chain([Linear.of(base.feature_projection.projection, precision)], precision)
         position = _conv(base.encoder.pos_conv_embed.conv, precision)
         self._position = Chain([position, Gelu(precision)], precision)
         self._norm = base.encoder.layer_norm
@@ -140,15 +134,12 @@ class _Block:
         attention, feed = layer.attention, layer.feed_forward
         self._layer, self._pre_norm = layer, pre_norm
         parts = attention.q_proj, attention.k_proj, attention.v_proj
-        weight, bias = (
-            torch.cat([getattr(p, name).detach() for p in parts]) for name in ("weight", "bias")
-        )
-        self._split = Chain([Linear(weight, bias, precision)], precision)
+        self._split = Chain([Linear.of(parts, precision)], precision)
         self._join = Chain(
-            [_linear(attention.out_proj, precision)], precision, at_depth(ATTENTION_GAINS, depth)
+            [Linear.of(attention.out_proj, precision)], precision, at_depth(ATTENTION_GAINS, depth)
         )
         widen, narrow = (
-            _linear(m, precision) for m in (feed.intermediate_dense, feed.output_dense)
+            Linear.of(m, precision) for m in (feed.intermediate_dense, feed.output_dense)
         )
         self._feed = Chain(
             [widen, Gelu(precision), narrow], precision, at_depth(FEED_FORWARD_GAINS, depth)
@@ -170,10 +161,6 @@ class _Block:
         query, key = (scale_gradient(part, QUERY_KEY_GAIN**shaping) for part in (query, key))
         mixed = functional.scaled_dot_product_attention(query, key, value, visible)
         return self._join(mixed.transpose(1, 2).flatten(2), shaping)
-
-
-def _linear(module: Any, precision: Precision) -> Linear:
-    return Linear(module.weight, module.bias, precision)
 
 
 def _conv(module: Any, precision: Precision) -> Conv:

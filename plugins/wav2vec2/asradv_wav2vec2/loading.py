@@ -4,9 +4,9 @@ from types import SimpleNamespace
 
 import torch
 
-from asradv_core import BackendError
-from asradv_core.toolkit import pretrained, quiet_libraries, revision_of
+from asradv_core.toolkit import pretrained, quiet_libraries, require_trained, revision_of
 from asradv_wav2vec2.backend import Wav2Vec2Backend
+from asradv_wav2vec2.features import front_end_for
 
 DEFAULT_MODEL = "facebook/wav2vec2-base-960h"
 
@@ -20,18 +20,14 @@ def load(
     source = source or DEFAULT_MODEL
     with quiet_libraries():
         fetch = pretrained(source, revision)
+        # Not AutoProcessor, which wants a language model's packages for some checkpoints.
+        extractor = fetch(transformers.AutoFeatureExtractor)
+        front_end_for(extractor, source)
         model, report = fetch(
             transformers.AutoModelForCTC, dtype=torch.float32, output_loading_info=True
         )
         # That vector only fills masked frames in training, and many checkpoints leave it out.
-        missing = sorted(key for key in report["missing_keys"] if "masked_spec_embed" not in key)
-        if missing:
-            raise BackendError(
-                f"{source} has no weights for {missing[0]}, which would be random; "
-                "use a checkpoint that was fine-tuned with CTC"
-            )
-        # Not AutoProcessor, which wants a language model's packages for some checkpoints.
-        extractor = fetch(transformers.AutoFeatureExtractor)
+        require_trained(source, report, "masked_spec_embed")
         tokenizer = fetch(transformers.AutoTokenizer)
         if language:
             tokenizer.set_target_lang(language)

@@ -15,6 +15,11 @@ SHAPING = Shaping(
         "layers.*.feed_forward": FEED_FORWARD_GAINS,
         "attention.q_proj": QUERY_KEY_GAIN,
         "attention.k_proj": QUERY_KEY_GAIN,
+        # w2v-BERT and wav2vec2-Conformer, by analogy with Parakeet's Conformer.
+        **{
+            f"encoder.layers.*.{name}": 0.85
+            for name in ("ffn1", "self_attn", "conv_module", "ffn2")
+        },
     },
     activations={
         "conv_layers.0.activation": FIRST_SOFTNESS,

@@ -7,7 +7,7 @@ import torch
 import transformers
 from asradv_wav2vec2 import Wav2Vec2Backend
 from asradv_wav2vec2.fast import is_covered
-from helpers import BRIEF, assert_moves_toward
+from helpers import BRIEF, assert_moves_toward, failures
 from safetensors.torch import save_file
 
 from asradv_core import (
@@ -160,3 +160,19 @@ def test_hooks_smooth_the_gradient_as_the_fast_path_does(tmp_path, rows):
         for path in (backend.fast_path("exact"), CTCBackend.fast_path(backend, "exact"))
     )
     assert (fast - hooked).norm() < 1e-3 * fast.norm()
+
+
+@pytest.mark.parametrize("samples", [12000, 12160])
+def test_w2v_bert_loads_by_its_folder_and_conforms(tmp_path, rows, samples):
+    tokenizer = build(tmp_path, "group norm")[1].tokenizer
+    settings = {name: TINY[name] for name in TINY if "conv" not in name}
+    folder = tmp_path / "bert"
+    transformers.Wav2Vec2BertForCTC(transformers.Wav2Vec2BertConfig(**settings)).save_pretrained(
+        folder
+    )
+    transformers.Wav2Vec2BertProcessor(
+        transformers.SeamlessM4TFeatureExtractor(), tokenizer
+    ).save_pretrained(folder)
+    model = load_backend(str(folder), device="cpu")
+    assert failures(model, audio=rows[1][:samples]) == []
+    assert_moves_toward(BRIEF["max-error"], model, rows[1], "ab ba")

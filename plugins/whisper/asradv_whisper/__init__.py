@@ -1,4 +1,4 @@
-"""Whisper as a transcribe-only victim for asradv."""
+"""asradv backend for Whisper."""
 
 import lazy_loader
 

@@ -3,14 +3,19 @@
 import torch
 
 from asradv_core import BackendError
-from asradv_core.toolkit import pretrained, quiet_libraries, revision_of
+from asradv_core.toolkit import pretrained, quiet_libraries, require_trained, revision_of
 from asradv_whisper.backend import WhisperTranscriber
 
 DEFAULT_MODEL = "openai/whisper-base"
 
 
 def load(
-    source: str, *, device: torch.device, language: str = "en", revision: str | None = None
+    source: str,
+    *,
+    device: torch.device,
+    language: str = "en",
+    beams: int = 1,
+    revision: str | None = None,
 ) -> WhisperTranscriber:
     import transformers
     from transformers.models.whisper.tokenization_whisper import LANGUAGES
@@ -25,11 +30,20 @@ def load(
             raise BackendError(
                 f"{source} is a {config.model_type} model; give a Whisper checkpoint"
             )
-        model = fetch(transformers.WhisperForConditionalGeneration, dtype=torch.float32)
+        model, report = fetch(
+            transformers.WhisperForConditionalGeneration,
+            dtype=torch.float32,
+            output_loading_info=True,
+        )
+        require_trained(source, report)
         processor = fetch(transformers.WhisperProcessor)
     name = f"whisper:{source}" + (f",language={language}" if language != "en" else "")
-    transcriber = WhisperTranscriber(model.to(device), processor, language=language, name=name)
-    transcriber.details |= {
+    name += f",beams={beams}" if beams != 1 else ""
+    transcriber = WhisperTranscriber(
+        model.to(device).requires_grad_(False), processor, language=language, beams=beams, name=name
+    )
+    transcriber.details = {
+        **transcriber.details,
         "revision": revision_of(source, revision),
         "versions": {"transformers": transformers.__version__},
     }

@@ -5,5 +5,5 @@ from asradv_core.plugins import Provider, hookimpl
 
 @hookimpl
 def asradv_backends() -> list[Provider]:
-    summary = "Whisper, as a victim that only transcribes"
-    return [Provider("whisper", "asradv_whisper.loading:load", summary)]
+    summary = "Whisper, by hub name or folder"
+    return [Provider("whisper", "asradv_whisper.loading:load", summary, model_types=("whisper",))]

@@ -1,0 +1,7 @@
+"""asradv backend for NVIDIA's Parakeet models."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach(
+    __name__, submod_attrs={"backend": ["ParakeetBackend"]}
+)
