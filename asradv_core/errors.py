@@ -54,3 +54,9 @@ def first_line(error: BaseException) -> str:
     """Another library's error, short enough to quote inside one of ours."""
     lines = str(error).strip().splitlines()
     return lines[0].strip()[:300] if lines else type(error).__name__
+
+
+def as_message(error: BaseException) -> str:
+    """One of ours as it is, or another's first line after its kind."""
+    is_ours = isinstance(error, AsradvError)
+    return str(error) if is_ours else f"{type(error).__name__}: {first_line(error)}"

@@ -1,8 +1,9 @@
 """Padded batches, and gradients that differ from the true one."""
 
+import contextlib
 import zlib
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import torch
@@ -95,13 +96,35 @@ def evaluating(module: nn.Module) -> Iterator[None]:
             m.training = True
 
 
+def checksum(tensor: Tensor) -> int:
+    plain = tensor.detach().cpu()
+    plain = plain.dequantize() if plain.is_quantized else plain.to_dense()
+    return zlib.crc32(plain.contiguous().flatten().view(torch.uint8).numpy().data)
+
+
 def checksums(module: nn.Module) -> dict[str, int]:
     """Of each weight and stored buffer."""
-    return {
-        name: zlib.crc32(value.detach().cpu().contiguous().flatten().view(torch.uint8).numpy().data)
-        for name, value in module.state_dict().items()
-        if isinstance(value, Tensor)
-    }
+    return {name: checksum(x) for name, x in module.state_dict().items() if isinstance(x, Tensor)}
+
+
+@contextmanager
+def without_tf32() -> Iterator[None]:
+    """On CUDA, float32 in full. By default its convolutions keep only 10 bits of each number."""
+    backends = torch.backends
+    parts: list[Any] = [backends.cuda.matmul, backends.cudnn.conv, backends.cudnn.rnn]  # type: ignore[attr-defined]
+    with ExitStack() as undo:
+        for part in parts:
+            undo.callback(setattr, part, "fp32_precision", part.fp32_precision)
+        # torch keeps an older switch too, and refuses to read it once the two disagree.
+        switches: list[Any] = [backends.cuda.matmul, backends.cudnn]
+        for older in switches:
+            with contextlib.suppress(RuntimeError):
+                if older.allow_tf32:
+                    undo.callback(setattr, older, "allow_tf32", True)
+                    older.allow_tf32 = False
+        for part in parts:
+            part.fp32_precision = "ieee"
+        yield
 
 
 def fit(signal: Tensor, length: int) -> Tensor:

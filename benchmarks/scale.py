@@ -27,11 +27,12 @@ if __name__ == "__main__":
     for count in map(int, sys.argv[1:]):
         with TemporaryDirectory() as name:
             folder = Path(name)
-            for number in range(100):
+            for number in range(count):
                 (folder / f"{number}.wav").write_bytes(toy_speech("my cat", seed=number).to_wav())
-            rows = "".join(f"{number},{number % 100}.wav,my cat\n" for number in range(count))
+            rows = "".join(f"{number},{number}.wav,my cat\n" for number in range(count))
             (folder / "list.csv").write_text(f"id,path,text\n{rows}")
             flags = "--model", "toy", "--attack", "fgsm", "--out", folder / "run"
             print(count, "run:", measure("attack", folder / "list.csv", *flags))
             print(count, "resume:", measure("attack", folder / "list.csv", *flags))
+            print(count, "report:", measure("report", folder / "run"))
             print(count, f"report.html: {(folder / 'run/report.html').stat().st_size / 1e3:.0f} kB")

@@ -1,6 +1,7 @@
 """Attacks with short schedules, and models with known answers."""
 
 import os
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -12,6 +13,7 @@ from asradv_core import (
     PGD,
     CarliniWagner,
     CharacterVocabulary,
+    Example,
     Imperceptible,
     LazyResponses,
     MaxError,
@@ -210,3 +212,34 @@ def tiny_parakeet(folder, kind):
     model.save_pretrained(folder)
     processor.save_pretrained(folder)
     return model, processor
+
+
+def made_by(study, *arguments, **named):
+    """The study, and the examples that it had to make."""
+    made = []
+    result = study(*arguments, on_result=lambda outcome, *_: made.append(outcome), **named)
+    return result, [outcome for outcome in made if isinstance(outcome, Example)]
+
+
+class Killed(BaseException):
+    pass
+
+
+def kill_at(patch, count):
+    """End the run at that change of a file, half way through it if it is a line."""
+    left = iter(range(count))
+
+    def dying(real):
+        def call(path, *arguments, **named):
+            mode = arguments[0] if real.__name__ == "open" and arguments else "w"
+            if "r" in mode or next(left, None) is not None:
+                return real(path, *arguments, **named)
+            if mode == "a+b":
+                with real(path, mode) as file:
+                    file.write(b'{"id": "cu')
+            raise Killed
+
+        return call
+
+    for name in ("open", "replace", "rename", "unlink"):
+        patch.setattr(Path, name, dying(getattr(Path, name)))

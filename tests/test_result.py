@@ -14,7 +14,7 @@ def test_a_run_folder_holds_everything_and_opens_after_a_move(toy, speech, tmp_p
     folder = result.save(tmp_path / "run").rename(tmp_path / "moved")
     run = json.loads((folder / "run.json").read_text())
     assert (run["format_version"], run["seed"], run["conditions"][""]["settings"]["num_iter"]) == (
-        1,
+        2,
         7,
         13,
     )

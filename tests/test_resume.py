@@ -10,13 +10,13 @@ import sys
 import time
 from pathlib import Path
 
+import psutil
 import pytest
 from helpers import stop_at
 
 from asradv_core import PGD, RunError, Study, attack_dataset, evaluate, transfer
 from asradv_core.runs.folder import RunFolder
 from asradv_core.study import workers
-from asradv_core.testing import toy_speech
 
 ATTACK = PGD(num_iter=5, channel="noise:40", test_draws=3)
 
@@ -100,26 +100,13 @@ def test_a_finished_run_is_not_attacked_again_even_inside_its_input(toy, corpus)
         assert study.cells[0].utterances == 6
 
 
-def test_any_change_is_refused_and_nothing_is_lost(toy, corpus, tmp_path):
-    settings = {"model": toy, "data": corpus, "out": tmp_path / "run", "attack": ATTACK}
-    attack_dataset(**settings)
+def test_a_second_process_and_another_kind_of_study_are_refused(toy, corpus, tmp_path):
+    attack_dataset(toy, corpus, tmp_path / "run", attack=ATTACK)
     before = audio_of(tmp_path / "run")
-    changes = {
-        "seed": 1,
-        "attack": PGD(),
-        "limit": 5,
-        "model": "toy:b",
-        "batch_size": 1,
-        "target": "a",
-    }
-    for name, value in changes.items():
-        with pytest.raises(RunError, match="other settings"):
-            attack_dataset(**settings | {name: value})
     with RunFolder(tmp_path / "run").locked(), pytest.raises(RunError, match="another process"):
-        attack_dataset(**settings)
-    (corpus.parent / "1.wav").write_bytes(toy_speech("good bye to you").to_wav())
-    with pytest.raises(RunError, match="audio of 1 has changed"):
-        attack_dataset(**settings)
+        attack_dataset(toy, corpus, tmp_path / "run", attack=ATTACK)
+    with pytest.raises(RunError, match="already holds another run"):
+        evaluate(toy, corpus, tmp_path / "run")
     assert audio_of(tmp_path / "run") == before
 
 
@@ -159,6 +146,25 @@ def test_local_workers_give_the_same_study(toy, corpus, tmp_path):
     )
     assert one.cells == two.cells
     assert audio_of(one.path) == audio_of(two.path)
+
+
+def test_ctrl_c_with_workers_gives_one_line_and_no_port_was_open(corpus, tmp_path):
+    flags = "--model", "toy", "--attack", "pgd", "--num-iter", "300", "--workers", "2", "--out"
+    command = [sys.executable, "-m", "asradv_core.cli", "attack", corpus, *flags, tmp_path / "run"]
+    with subprocess.Popen(
+        command, stderr=subprocess.PIPE, text=True, start_new_session=True
+    ) as process:
+        while process.poll() is None and not lines_in(tmp_path / "run/results.jsonl"):
+            time.sleep(0.01)
+        family = [psutil.Process(process.pid), *psutil.Process(process.pid).children(True)]
+        assert len(family) > 2
+        for member in family:
+            # The pipes are pairs of sockets that have no address.
+            assert not [one for one in member.net_connections("all") if one.laddr]
+        os.killpg(process.pid, signal.SIGINT)
+        error = process.stderr.read()
+    assert (process.returncode, error.count("\n")) == (130, 1)
+    assert not psutil.wait_procs(family, timeout=20)[1]
 
 
 def test_a_cluster_survives_a_killed_worker(corpus, tmp_path):

@@ -62,6 +62,11 @@ class Attack(Settings, ABC):
             [None if self.rooms is None else Reverb(self.rooms, self.room_count), self.channel]
         )
 
+    @property
+    def kept_norm(self) -> float | None:
+        """The norm, 1 or 2, in which rounding to 16 bits keeps the perturbation's size."""
+        return None
+
     @abstractmethod
     def perturb(self, problem: Problem) -> Tensor:
         """The perturbation of each row of a padded batch."""

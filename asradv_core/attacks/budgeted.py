@@ -25,8 +25,9 @@ from asradv_core.settings import (
 
 DEFAULT_SNR_DB = 35.0
 
-# In 16-bit units a sample, if spread evenly. L2 and L1 steps are uneven, so less still survives.
-_LEAST_AMPLITUDE = {math.inf: 1.0, 2: 0.25, 1: 0.05}
+# In 16-bit units a sample, if spread evenly. Rounding spends an L2 or L1 budget on fewer samples,
+# and still comes close to it while one sample in 400 may change.
+_LEAST_AMPLITUDE = {math.inf: 1.0, 2: 0.05, 1: 0.0025}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -59,6 +60,11 @@ class BudgetedAttack(Attack):
         if self.epsilon is None and self.snr_db is None and self.norm != 1:
             object.__setattr__(self, "snr_db", DEFAULT_SNR_DB)
 
+    @property
+    def kept_norm(self) -> float | None:
+        """An L-inf ball that stands for an SNR keeps that SNR, and its radius to within a step."""
+        return min(self.norm, 2) if self.norm != math.inf or self.snr_db is not None else None
+
     def budget(self, problem: Problem) -> Budget:
         return Budget(self.norm, self.radius(problem))
 
@@ -73,16 +79,16 @@ class BudgetedAttack(Attack):
         return level * float(10 ** (-snr_db / 20))
 
     def require_suitable(self, problem: Problem) -> None:
-        require_representable(problem, self.budget(problem))
+        require_representable(problem, self.budget(problem), self.kept_norm)
         if self.epsilon and self.epsilon > float(problem.lengths.max()) ** (1 / self.norm):
             raise SettingError(
                 f"epsilon={self.epsilon:g} is louder than full scale; divide 16-bit units by 32768"
             )
 
 
-def require_representable(problem: Problem, budget: Budget) -> None:
+def require_representable(problem: Problem, budget: Budget, kept_norm: float | None = None) -> None:
     units = float((budget.radius / problem.lengths ** (1 / budget.norm)).min()) / UNIT
-    if problem.bits and units < _LEAST_AMPLITUDE[budget.norm]:
+    if problem.bits and units < _LEAST_AMPLITUDE[kept_norm or budget.norm]:
         raise InputError(
             f"the budget is {units:.2g} of a 16-bit step for each sample, which rounds to nothing; "
             "raise it, or set bits=None"

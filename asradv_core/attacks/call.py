@@ -1,5 +1,6 @@
 """The public call. It trusts no attack: it checks the budget and transcribes the audio afresh."""
 
+import math
 import time
 import zlib
 from collections import deque
@@ -31,6 +32,7 @@ from asradv_core.optim.monitor import Monitor, Progress
 from asradv_core.optim.problem import Problem
 from asradv_core.runs.example import Example
 from asradv_core.runs.result import Interrupted, Result
+from asradv_core.settings import UNIT
 from asradv_core.tensors import unpad
 from asradv_core.text.goals import Goal, Texts, make_goals
 from asradv_core.text.names import distinct_names
@@ -49,6 +51,8 @@ class Perturber(Protocol):
     def test_draws(self) -> int: ...
     @property
     def needs_gradient(self) -> bool: ...
+    @property
+    def kept_norm(self) -> float | None: ...
     @property
     def whole_channel(self) -> Channel | None: ...
     def perturb(self, problem: Problem) -> Tensor: ...
@@ -101,7 +105,7 @@ class BoundAttack:
 
         def result() -> Result:
             examples = [done[case.id] for case in cases if case.id in done]
-            return Result(examples, self._manifest(cases[0].goal))
+            return Result(examples, self._manifest(cases[0].goal, len(cases)))
 
         try:
             seconds = [case.clean.seconds for case in cases]
@@ -206,14 +210,16 @@ class BoundAttack:
             list(zip(*(case.hearings for case in cases), strict=True)) or None,
             self.attack.whole_channel,
             self.attack.draws,
+            self.attack.kept_norm,
         )
 
     def _judged(
         self, cases: Sequence[CheckedClip], problem: Problem, delta: Tensor, start: float
     ) -> list[Example]:
         with self.autograd():
-            delta = problem.rounded(delta.detach().clamp(*problem.headroom))
+            delta = delta.detach().clamp(*problem.headroom)
             self._require_within_budget(problem, delta)
+            delta = problem.rounded(delta)
         rows = unpad((problem.clean + delta).cpu(), problem.lengths)
         clips = [Audio(row.numpy(), problem.sample_rate) for row in rows]
         heard = [transcribe(model, clips) for model in self.ensemble.models]
@@ -232,9 +238,15 @@ class BoundAttack:
 
     def _require_within_budget(self, problem: Problem, delta: Tensor) -> None:
         budget = self.attack.budget(problem)
-        within = budget is None or bool(
-            (norms.size(delta, budget.norm) <= budget.radius * (1 + _FLOAT_SLACK)).all()
-        )
+        within = True
+        if budget:
+            # An iterate that the loop has rounded already may lie a step outside an L-inf ball.
+            step = UNIT * bool(problem.bits and problem.kept_norm and budget.norm == math.inf)
+            limit = budget.radius * (1 + _FLOAT_SLACK)
+            within = bool((norms.size(delta, budget.norm) <= limit + step).all())
+            within &= not step or bool(
+                (norms.size(delta, 2) <= limit * problem.lengths.sqrt()).all()
+            )
         if not (within and delta.isfinite().all()):
             raise AsradvError(
                 f"{type(self.attack).__name__} returned a perturbation that is over its budget or "
@@ -269,11 +281,12 @@ class BoundAttack:
             warnings=problem.monitor.warnings(row),
         )
 
-    def _manifest(self, goal: Goal) -> dict[str, Any]:
+    def _manifest(self, goal: Goal, count: int) -> dict[str, Any]:
         models = describe_models(self.ensemble.models)
         return {
             "kind": "attack",
             "conditions": {"": describe_condition(self.attack, list(models), goal.targeted)},
+            "dataset": {"utterances": count},
             "bits": self.attack.bits,
             "seed": int(self.seed),
             "models": models,

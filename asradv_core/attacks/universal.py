@@ -19,7 +19,7 @@ from asradv_core.attacks.base import SEED
 from asradv_core.attacks.budgeted import BudgetedAttack
 from asradv_core.attacks.call import BoundAttack, CheckedClip
 from asradv_core.attacks.records import describe_models
-from asradv_core.audio.clip import MAX_SECONDS, Audio
+from asradv_core.audio.clip import MAX_SECONDS, Audio, Samples
 from asradv_core.errors import InputError, RunError, SettingError
 from asradv_core.models.contracts import Transcriber
 from asradv_core.optim.ensemble import Ensemble
@@ -39,6 +39,10 @@ class Perturbation:
 
     audio: Audio = field(repr=False)
     facts: dict[str, Any]
+
+    def content(self) -> tuple[Samples, int]:
+        """What tells it from another in a run."""
+        return self.audio.samples, self.audio.sample_rate
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -18,6 +18,9 @@ from asradv_core.tensors import fit, pad, straight_through, unpad
 
 Side = Literal["attack", "judge"]
 
+# Loud noise may leave the valid range, but only other units multiply a clip by this much.
+_MOST_GAIN = 100
+
 
 class Draw(NamedTuple):
     """One outcome of a random channel. The same draw gives the same outcome.
@@ -67,7 +70,14 @@ class Channel(Settings):
             raise InputError(
                 f"{type(self).__name__} changed a clip's length; pad or cut its output"
             )
-        return fit(pad(passed)[0], batch.shape[1])
+        output = fit(pad(passed)[0], batch.shape[1])
+        before, after = (x.detach().abs().amax(dim=1) for x in (batch, output))
+        if (after > (_MOST_GAIN * before).clamp(min=2)).any():
+            raise InputError(
+                f"{self.label} gave audio that peaks at {float(after.max()):g}, far outside "
+                "[-1, 1]; divide 16-bit units by 32768"
+            )
+        return output
 
     def outcomes(self, sample_rate: int) -> float:
         """How many different outcomes the judging side has."""

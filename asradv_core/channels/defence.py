@@ -2,6 +2,7 @@
 
 import zlib
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 import torch
@@ -9,7 +10,14 @@ from torch import Tensor
 
 from asradv_core.channels.base import Channel, Draw, Side, as_channel
 from asradv_core.errors import SettingError
-from asradv_core.models.contracts import Hearing, Mode, decoding_of, device_of, tuning_of
+from asradv_core.models.contracts import (
+    Attackable,
+    Hearing,
+    Mode,
+    decoding_of,
+    device_of,
+    tuning_of,
+)
 from asradv_core.models.ctc import CTCAdapter, Emissions
 from asradv_core.models.scores import Scores, Tokens
 from asradv_core.models.use import as_attackable, is_attackable
@@ -17,13 +25,14 @@ from asradv_core.settings import describe
 from asradv_core.tensors import unpad
 
 
-def defended(model: Any, defence: Any) -> Any:
+def defended(model: Any, defence: Any, *, name: str | None = None) -> Any:
     """A model with a channel in front of it. An attack on the result knows the defence.
 
     Args:
         model: any model, even one that only transcribes.
         defence: a `Channel`, a spec such as "mp3:64", or a list of those. A random one gives each
             file one fixed draw, which no attack sees.
+        name: what tables call the defence; by default its class and settings.
 
     Returns:
         A model of the same kind, named "MODEL behind DEFENCE".
@@ -31,15 +40,15 @@ def defended(model: Any, defence: Any) -> Any:
     channel = as_channel(defence)
     if channel is None:
         raise SettingError("the defence is empty; give a channel such as 'mp3:64'")
-    kind = _DefendedAttackable if is_attackable(model) else _DefendedTranscriber
+    kind = _DefendedAttackable if is_attackable(model) else Defended
     kind = _DefendedCTC if hasattr(model, "emissions") else kind
-    return kind(model, channel)
+    return kind(model, channel, name or channel.label)
 
 
-class _DefendedTranscriber:
-    def __init__(self, model: Any, channel: Channel) -> None:
-        self._model, self._channel = model, channel
-        self.name = f"{model.name} behind {channel.label}"
+class Defended:
+    def __init__(self, model: Any, channel: Channel, label: str) -> None:
+        self.bare, self.channel = model, channel
+        self.name = f"{model.name} behind {label}"
         self.sample_rate, self.module = model.sample_rate, getattr(model, "module", None)
         self.decoding, self.tuning = decoding_of(model), tuning_of(model)
         self.details = {**getattr(model, "details", {}), "defence": describe(channel)}
@@ -48,22 +57,26 @@ class _DefendedTranscriber:
 
     @property
     def device(self) -> torch.device:
-        return device_of(self._model)
+        return device_of(self.bare)
 
     def transcribe(self, waveforms: Tensor, lengths: Tensor) -> list[str]:
-        return self._model.transcribe(self._passed(waveforms, lengths, "judge"), lengths)
+        return self.bare.transcribe(self._passed(waveforms, lengths, "judge"), lengths)
 
     def _passed(self, waveforms: Tensor, lengths: Tensor, side: Side) -> Tensor:
         # Seeded by the audio: a file gets the same verdict each time, and any change a new draw.
         seeds = [zlib.crc32(row.numpy(force=True).tobytes()) for row in unpad(waveforms, lengths)]
         draws = [Draw(side, seed, seed) for seed in seeds]
-        return self._channel.apply(waveforms, lengths, self.sample_rate, draws)
+        return self.channel.apply(waveforms, lengths, self.sample_rate, draws)
 
 
-class _DefendedAttackable(_DefendedTranscriber):
-    def __init__(self, model: Any, channel: Channel) -> None:
-        super().__init__(model, channel)
-        self._inner, self.vocabulary = as_attackable(model), model.vocabulary
+class _DefendedAttackable(Defended):
+    def __init__(self, model: Any, channel: Channel, label: str) -> None:
+        super().__init__(model, channel, label)
+        self.vocabulary = model.vocabulary
+
+    @cached_property
+    def _inner(self) -> Attackable:
+        return as_attackable(self.bare)
 
     def hear(self, waveforms: Tensor, lengths: Tensor) -> list[Hearing]:
         return self._inner.hear(self._passed(waveforms, lengths, "judge"), lengths)
@@ -81,4 +94,4 @@ class _DefendedCTC(_DefendedAttackable):
     room_unit = CTCAdapter.room_unit
 
     def emissions(self, waveforms: Tensor, lengths: Tensor) -> Emissions:
-        return self._model.emissions(self._passed(waveforms, lengths, "judge"), lengths)
+        return self.bare.emissions(self._passed(waveforms, lengths, "judge"), lengths)

@@ -27,6 +27,6 @@ def run(options: argparse.Namespace) -> int:
     default = asradv.MinDistortion() if targeted else asradv.MaxError()
     (attack,) = attack_flags.build(options, [default])
     goal = {"target": options.target, "label": options.label, "targeted": targeted}
-    models = options.model or DEFAULT_MODEL
+    models = [spec for given in options.model or [DEFAULT_MODEL] for spec in common.ensemble(given)]
     study = partial(asradv.attack_dataset, models, data, options.out, attack=attack, **goal)
     return common.conduct(options, study, prints_examples=True)

@@ -1,11 +1,14 @@
 """Flags that several commands share, and what they do with a finished study."""
 
 import argparse
+import os
+import re
 from collections.abc import Callable
 from typing import Any
 
 from asradv_core.cli.output import printable, progress_bars
-from asradv_core.plugins.specs import DEFAULT_MODEL
+from asradv_core.plugins.registry import installed
+from asradv_core.plugins.specs import DEFAULT_MODEL, Spec
 from asradv_core.settings import parse_value
 
 MODEL_HELP = f"[PLUGIN:]SOURCE (default: {DEFAULT_MODEL})"
@@ -66,6 +69,24 @@ def declare_budgets(parser: argparse.ArgumentParser, default: str) -> None:
     )
 
 
+def ensemble(text: str) -> list[str]:
+    """The specs of A+B. A plus may also stand in a path, so it joins only before a model."""
+    specs = [""]
+    for part in text.split("+"):
+        head = re.split(r"[:,]", part)[0]
+        is_model = (
+            head in installed().entries["backends"]
+            or os.path.exists(head)
+            or re.fullmatch(r"[\w.-]+/[\w.-]+", head)
+        )
+        joined = f"{specs[-1]}+{part}" if specs[-1] else part
+        if specs[-1] and is_model and not os.path.exists(Spec.parse(joined).argument or joined):
+            specs.append(part)
+        else:
+            specs[-1] = joined
+    return specs
+
+
 def budgets(options: argparse.Namespace) -> dict[str, list[float]]:
     texts = [text for given in options.budgets or [] for text in given.split(",")]
     return {"snr_db": [parse_value("--snr-db", text, float) for text in texts]} if texts else {}
@@ -89,9 +110,7 @@ def conduct(
     keywords = {name: getattr(options, name) for name in _KEYWORDS if hasattr(options, name)}
     with progress_bars(prints_examples) as bars:
         done = study(**keywords, progress=bars.step, on_result=bars.result)
-    return conclude(
-        done, prints_table=not (prints_examples and bars.printed == done.tally.examples == 1)
-    )
+    return conclude(done, prints_table=not (prints_examples and bars.printed == done.examples == 1))
 
 
 def conclude(study: Any, *, prints_table: bool = True) -> int:

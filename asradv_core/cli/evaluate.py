@@ -1,4 +1,4 @@
-"""Measure one model's WER against budget, under the worst of several attacks."""
+"""Measure each model's WER against budget, under the worst of several attacks."""
 
 import argparse
 from functools import partial
@@ -9,7 +9,8 @@ from asradv_core.plugins.specs import DEFAULT_MODEL
 
 
 def declare(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--model", metavar="SPEC", default=DEFAULT_MODEL, help=common.MODEL_HELP)
+    summary = f"{common.MODEL_HELP}; repeat it to evaluate several; A+B is an ensemble"
+    parser.add_argument("--model", metavar="SPEC", action="append", help=summary)
     common.declare_budgets(parser, "40 30 20 10")
     summary = "max-error and pgd, and with a target min-distortion"
     attack_flags.declare(parser, ["max-error", "pgd", "min-distortion"], summary)
@@ -27,6 +28,5 @@ def run(options: argparse.Namespace) -> int:
         "targeted": targeted,
         **common.budgets(options),
     }
-    return common.conduct(
-        options, partial(asradv.evaluate, options.model, data, options.out, **plan)
-    )
+    models = list(map(common.ensemble, options.model or [DEFAULT_MODEL]))
+    return common.conduct(options, partial(asradv.evaluate, models, data, options.out, **plan))

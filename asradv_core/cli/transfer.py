@@ -1,12 +1,10 @@
 """Make examples on each source, and measure what each victim hears."""
 
 import argparse
-import re
 from functools import partial
 
 import asradv_core as asradv
 from asradv_core.cli import attack_flags, common
-from asradv_core.plugins.registry import installed
 
 
 def declare(parser: argparse.ArgumentParser) -> None:
@@ -33,9 +31,7 @@ def run(options: argparse.Namespace) -> int:
         {} if getattr(attacks[0], "epsilon", None) else {"snr_db": list(BUDGETS)}
     )
     plan = {"attacks": attacks, "target": options.target, "targeted": targeted, **budgets}
-    # Only a plus before a backend's name joins models, so others may stand in a path.
-    names = "|".join(map(re.escape, installed().entries["backends"]))
-    sources = [re.split(rf"\+(?=(?:{names})(?:[:,+]|$))", source) for source in options.source]
+    sources = list(map(common.ensemble, options.source))
     return common.conduct(
         options, partial(asradv.transfer, sources, options.victim, data, options.out, **plan)
     )

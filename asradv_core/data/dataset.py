@@ -1,10 +1,9 @@
 """From whatever names a dataset to its list of utterances."""
 
 import functools
-import hashlib
 import os
 import random
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -42,15 +41,6 @@ def load_dataset(data: Any, *, limit: int | None = None, seed: int = 0) -> list[
         random.Random(seed).shuffle(chosen)
         chosen = sorted(chosen[:limit])
     return [found[i] if names[i] == found[i].id else replace(found[i], id=names[i]) for i in chosen]
-
-
-def describe_dataset(utterances: Sequence[Utterance]) -> dict[str, Any]:
-    """Enough to tell whether a resumed run is given the same dataset."""
-    digest = hashlib.sha256()
-    for u in utterances:
-        path = os.path.abspath(u.audio) if isinstance(u.audio, str) else None
-        digest.update(ascii((u.id, path, u.text, u.target, u.offset, u.duration)).encode())
-    return {"utterances": len(utterances), "digest": digest.hexdigest()[:16]}
 
 
 def _read(item: Any, items: Any, index: int) -> Iterable[Utterance]:

@@ -1,9 +1,9 @@
 """One entry of a dataset, and how a record of any format becomes one."""
 
+import hashlib
 import math
 import os
 import re
-import zlib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -33,7 +33,6 @@ _SPEAKER_KEYS = ("speaker", "speaker_id", "spk_id", "client_id")
 _ID_KEYS = ("id", "utt_id", "utterance_id")
 _ROOT = re.compile(r"^(\{\w+\}|\$\w+)/")
 _LOWEST_RATE = 7900
-_DIGESTED_BYTES = 1 << 16
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,13 +72,14 @@ class Utterance:
             self.audio, offset=self.offset / unit, duration=duration, channel=self.channel
         )
 
-    def digest(self) -> int | None:
-        """Tells whether the audio has been replaced, without decoding a file."""
+    def audio_digest(self, of_file: Callable[[str], str]) -> str | None:
+        """Of all of its audio, without decoding a file. None if that cannot be read."""
         try:
-            if not isinstance(self.audio, str):
-                return zlib.crc32(self.load().samples.tobytes())
-            with open(self.audio, "rb") as file:
-                return zlib.crc32(file.read(_DIGESTED_BYTES), os.fstat(file.fileno()).st_size)
+            if isinstance(self.audio, str):
+                span = float(self.offset), self.duration and float(self.duration), self.in_samples
+                return f"{of_file(self.audio)} {span} {self.channel}"
+            clip = self.load()
+            return f"{hashlib.sha256(clip.samples.tobytes()).hexdigest()} {clip.sample_rate}"
         except (OSError, ValueError):
             return None
 

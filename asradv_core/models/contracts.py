@@ -9,6 +9,7 @@ from torch import Tensor
 
 from asradv_core.errors import BackendError, InputError
 from asradv_core.models.scores import Scores, Tokens
+from asradv_core.tensors import without_tf32
 from asradv_core.text.vocabulary import Vocabulary
 from asradv_core.toolkit.kernels import Fidelity
 
@@ -142,7 +143,13 @@ def with_judge(scores: Scores, model: Transcriber, waveforms: Tensor, lengths: T
     """Where another decoder than the greedy one judges, it must confirm a step's success."""
     if decoding_of(model) != GREEDY:
         heard = waveforms.detach()
-        scores.judge = torch.no_grad()(lambda rows: model.transcribe(heard[rows], lengths[rows]))
+
+        @torch.no_grad()
+        @without_tf32()
+        def judge(rows: list[int]) -> list[str]:
+            return model.transcribe(heard[rows], lengths[rows])
+
+        scores.judge = judge
     return scores
 
 

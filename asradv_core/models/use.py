@@ -11,6 +11,7 @@ from asradv_core.audio.clip import as_clips
 from asradv_core.errors import AsradvError, BackendError, InputError, first_line
 from asradv_core.models.contracts import Attackable, Transcriber, device_of
 from asradv_core.models.ctc import CTCAdapter
+from asradv_core.tensors import without_tf32
 
 # Above any usual front end's window, so a shorter clip is the likely cause of a model's error.
 _SURELY_LONG_ENOUGH_SECONDS = 0.1
@@ -44,6 +45,7 @@ def transcribe(model: Transcriber, audio: Any) -> list[str]:
     device = device_of(model)
     with (
         torch.no_grad(),
+        without_tf32(),
         torch.autocast(device.type, enabled=False),
         naming_short_clips(model, min(clip.seconds for clip in clips)),
     ):

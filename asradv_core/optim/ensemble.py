@@ -1,7 +1,7 @@
 """The attacked models, each at its own sample rate and on its own device."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -13,6 +13,7 @@ from asradv_core.audio.batch import resample_batch
 from asradv_core.models.contracts import Attackable, Hearing, Mode, device_of, tuning_of
 from asradv_core.models.scores import Scores, Tokens
 from asradv_core.models.use import as_attackable, as_models, naming_short_clips
+from asradv_core.tensors import without_tf32
 
 
 class Ensemble:
@@ -51,16 +52,19 @@ class Ensemble:
         prefers_rough = mode.fidelity == "logits" and self.tunings[index].rough
         fidelity = "rough" if prefers_rough or (self._rough and mode.fidelity) else mode.fidelity
         mode = replace(mode, fidelity=fidelity, prepared=self._prepared[index])
-        with self._heard_by(index, waveforms, lengths) as (waveforms, lengths):
+        exactly = nullcontext() if fidelity else without_tf32()
+        with exactly, self._heard_by(index, waveforms, lengths) as (waveforms, lengths):
             tokens = Tokens(*(tensor.to(waveforms.device) for tensor in tokens))
             return self.attackable[index].score(waveforms, lengths, tokens, mode)
 
     @torch.no_grad()
+    @without_tf32()
     def hear(self, index: int, waveforms: Tensor, lengths: Tensor) -> list[Hearing]:
         with self._heard_by(index, waveforms, lengths) as batch:
             return self.attackable[index].hear(*batch)
 
     @torch.no_grad()
+    @without_tf32()
     def transcribe(self, index: int, waveforms: Tensor, lengths: Tensor) -> list[str]:
         with self._heard_by(index, waveforms, lengths) as batch:
             return self.models[index].transcribe(*batch)

@@ -15,7 +15,7 @@ from asradv_core.models.contracts import Hearing, Mode
 from asradv_core.models.scores import Scores, Tokens
 from asradv_core.optim.ensemble import Ensemble
 from asradv_core.optim.monitor import Monitor
-from asradv_core.settings import UNIT
+from asradv_core.optim.rounding import to_grid
 from asradv_core.tensors import length_mask, pad, straight_through
 from asradv_core.text.goals import Goal
 from asradv_core.toolkit.kernels import Fidelity
@@ -48,6 +48,8 @@ class Problem:
     channel: Channel | None = None
     draws: int = 1
     """Of a random channel, in each step."""
+    kept_norm: float | None = None
+    """The norm that rounding preserves. With none, each sample is rounded toward zero."""
     _notes: dict[int, tuple[list[int], dict[str, Any]]] = field(default_factory=dict)
 
     @property
@@ -137,10 +139,10 @@ class Problem:
         return low.clamp(max=0) * self.mask, high.clamp(min=0) * self.mask
 
     def rounded(self, delta: Tensor) -> Tensor:
-        """The perturbation as the file will hold it. Rounding toward zero never leaves a ball."""
-        return (
-            delta if self.bits is None else straight_through((delta / UNIT).trunc() * UNIT, delta)
-        )
+        """The perturbation as the file will hold it. Rounding never takes it over a budget."""
+        if self.bits is None:
+            return delta
+        return straight_through(to_grid(delta.detach(), self.kept_norm), delta)
 
     def per_row(self, draw: Callable[[np.random.Generator, int], np.ndarray]) -> Tensor:
         """A padded batch of `draw(generator, length)`, which no other row can influence."""

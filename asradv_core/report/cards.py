@@ -11,6 +11,7 @@ from rapidfuzz.distance import Levenshtein
 
 from asradv_core.audio import masking
 from asradv_core.report.figures import Figures
+from asradv_core.report.readings import hearings
 from asradv_core.runs.example import Example
 from asradv_core.runs.folder import Record, slug
 
@@ -31,15 +32,15 @@ def card(figures: Figures, record: Record, number: int) -> dict[str, Any]:
         "adversarial": record["audio"],
         "difference": difference,
     }
-    hearings = [
-        (model, list(word_diff(figures.normalize(truth), figures.normalize(heard))))
-        for model, heard, clean, _ in figures.tally.hearings(record)
-        for truth in [clean if example.reference is None else example.reference]
+    diffs = [
+        (model, list(word_diff(figures.normalize(truth), figures.normalize(heard["adversarial"]))))
+        for model, heard in hearings(record, figures.scores)
+        for truth in [heard["clean"] if example.reference is None else example.reference]
     ]
     return {
         "example": example,
         "players": {label: "./" + quote(path) for label, path in players.items()},
-        "hearings": hearings,
+        "hearings": diffs,
         "stoi": stoi(example),
         "spectra": _spectra(example),
     }

@@ -13,18 +13,31 @@ def plot_curves(figures: Figures) -> bytes:
     import matplotlib
     from matplotlib.figure import Figure
 
-    model = figures.curve[0].model
-    points = [point for point in figures.curve if point.model == model]
+    # Each source as its first model hears it.
+    heard = {point.source: point.model for point in reversed(figures.curve)}
+    curves = [
+        [point for point in figures.curve if (point.source, point.model) == (source, heard[source])]
+        for source in dict.fromkeys(point.source for point in figures.curve)
+    ]
     targeted = [name for name, condition in figures.conditions.items() if condition["targeted"]]
     with matplotlib.rc_context(
         {"text.parse_math": False, "svg.hashsalt": "asradv", "text.usetex": False}
     ):
-        figure = Figure(figsize=(10 if targeted else 7, 3.6), layout="constrained")
-        axes: Any = figure.subplots(1, 1 + bool(targeted), squeeze=False)[0]
-        _plot_errors(axes[0], figures, points)
-        if targeted:
-            _plot_successes(axes[1], figures, points, targeted)
-        for panel in axes:
+        figure = Figure(figsize=(10 if targeted else 7, 3.6 * len(curves)), layout="constrained")
+        axes: Any = figure.subplots(len(curves), 1 + bool(targeted), squeeze=False)
+        for panels, points in zip(axes, curves, strict=True):
+            _plot_errors(panels[0], figures, points)
+            if targeted:
+                own = [name for name in targeted if figures.source(name) == points[0].source]
+                _plot_successes(panels[1], figures, points, own)
+            counts = " to ".join(
+                dict.fromkeys(str(f(p.utterances for p in points)) for f in (min, max))
+            )
+            status = ", incomplete" * bool(figures.incomplete)
+            panels[0].set_title(
+                f"{points[0].source} ({counts} clips{status})", loc="left", fontsize="medium"
+            )
+        for panel in axes.flat:
             panel.invert_xaxis()
             panel.set_ylim(bottom=0)
             panel.set_xlabel("SNR (dB); louder to the right")
@@ -38,7 +51,7 @@ def _plot_errors(panel: Any, figures: Figures, points: list[Any]) -> None:
     lines: dict[str, list[tuple[float, float]]] = {}
     for cell in figures.cells:
         if (
-            cell.model == points[0].model
+            (cell.source, cell.model) == (points[0].source, points[0].model)
             and cell.budget_db is not None
             and cell.wer
             and not cell.target_wer
@@ -60,7 +73,7 @@ def _plot_errors(panel: Any, figures: Figures, points: list[Any]) -> None:
 
 def _plot_successes(panel: Any, figures: Figures, points: list[Any], targeted: list[str]) -> None:
     for name in (name for name in targeted if figures.budget(name) is None):
-        column = figures.tally.columns(name, points[0].model)
+        column = figures.columns(name, points[0].model)
         levels = np.sort(column["snr_db"][column["met"] == 1])[::-1]
         shares = 100 * np.arange(len(levels) + 1) / max(np.isfinite(column["met"]).sum(), 1)
         if len(levels):

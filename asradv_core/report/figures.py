@@ -1,18 +1,24 @@
 """The figures of a run folder."""
 
+import functools
 import os
-from collections.abc import Iterator
+from collections import defaultdict
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from asradv_core.report.tally import Tally
+from asradv_core.report.readings import readings
 from asradv_core.runs.example import Failure
-from asradv_core.runs.folder import ERRORS, RunFolder
+from asradv_core.runs.folder import ERRORS, RunFolder, noise_key
 from asradv_core.runs.rates import Rate, error_rate, success_rate
 from asradv_core.text.normalizers import normalizer
+
+_FIGURES = (
+    *("index", "words", "errors", "clean", "noise", "target_words", "target_errors", "met"),
+    *("snr_db", "channel_success"),
+)
 
 
 class Cell(NamedTuple):
@@ -35,6 +41,10 @@ class Cell(NamedTuple):
     """An exact match with the target; untargeted, more word errors than on the clean clip."""
     channel_success: float | None
     condition: str
+    already_met: int = 0
+    """Utterances whose clean clip met the goal. `success` rests on the others."""
+    left_out: int = 0
+    """Utterances of the dataset that this row does not rest on."""
 
 
 class Point(NamedTuple):
@@ -48,6 +58,11 @@ class Point(NamedTuple):
     """For each utterance, the attack that caused the most errors."""
     capped_worst_wer: Rate | None
     target_success: Rate | None
+    source: str = ""
+    utterances: int = 0
+    """Those that every condition at this budget has a result for."""
+    already_met: int = 0
+    left_out: int = 0
 
 
 class Figures:
@@ -58,7 +73,18 @@ class Figures:
         self.manifest = self.folder.manifest()
         self.conditions: dict[str, dict[str, Any]] = self.manifest["conditions"]
         self.normalize = normalizer(self.manifest["normalizer"])
-        self.tally = Tally(self.folder, self.manifest["normalizer"])
+        self.scores = self.folder.scores()
+        labels = {name: self.label(name) for name in self.conditions}
+        self.readings = readings(self.folder, self.manifest, labels, self.scores)
+        self.attacked = self.readings[self.readings["kind"] == "adversarial"].drop_duplicates(
+            ["condition", "index"]
+        )
+        """One of the readings for each example."""
+        self.examples = len(self.attacked)
+        self.size = self.manifest.get("dataset", {}).get(
+            "utterances", self.attacked["index"].nunique()
+        )
+        """The utterances of the dataset."""
 
     @property
     def path(self) -> Path:
@@ -70,45 +96,109 @@ class Figures:
         for condition in self.conditions.values():
             fitted = condition["settings"].get("perturbation") or {}
             lines += fitted.get("facts", {}).get("left_out", [])
-        # One cause is listed once, however many conditions met it.
-        return list({line["error"]: Failure(**line) for line in lines}.values())
+        # An input is listed once for each cause, however many conditions met it.
+        unique = {(line["id"], line["error"]): line for line in lines}.values()
+        return [Failure(line["id"], line["condition"], line["error"]) for line in unique]
+
+    @cached_property
+    def left_out(self) -> int:
+        """The inputs that could not be processed, under some condition or by some victim."""
+        return len({failure.id for failure in self.failures})
+
+    @cached_property
+    def incomplete(self) -> str | None:
+        """What the run has yet to do, in a sentence, if anything."""
+        failed: defaultdict[str, set[str]] = defaultdict(set)
+        for line in self.folder.records(ERRORS):
+            failed[line["condition"]].add(line["id"])
+        finished = (
+            self.attacked[~self.attacked["warnings"].str.contains("interrupted")]
+            if self.examples
+            else self.attacked
+        )
+        settled = sum(
+            len(set(finished["id"][finished["condition"] == name]) | failed[""] | failed[name])
+            for name in self.conditions
+        )
+        if (wanted := self.size * len(self.conditions)) > settled:
+            return f"{wanted - settled} of {wanted} examples are still to be made"
+        for victim, heard in self.scores.items():
+            keys = (
+                k
+                for r in self.folder.records()
+                for k in (r["clean_audio"], r["audio"], noise_key(r))
+            )
+            if any(key not in heard and key not in failed[victim] for key in keys):
+                return f"{victim} has not heard every example"
+        return None
 
     @cached_property
     def cells(self) -> list[Cell]:
-        return [self._cell(c, model) for c in self.conditions for model in self.tally.models(c)]
+        return [self.cell(name, model) for name, model in self._columns]
 
     @cached_property
     def curve(self) -> list[Point]:
         if self.manifest["kind"] != "evaluate":
             return []
         budgets = sorted({self.budget(c) for c in self.conditions} - {None}, reverse=True)
-        models = dict.fromkeys(cell.model for cell in self.cells)
-        return [self._point(model, budget) for model in models for budget in budgets]
+        pairs = dict.fromkeys((cell.source, cell.model) for cell in self.cells)
+        return [self._point(*pair, budget) for pair in pairs for budget in budgets]
+
+    def columns(self, condition: str, model: str) -> dict[str, np.ndarray]:
+        """The figures of each utterance, as floats. `met` is NaN where the goal was met already."""
+        return self._columns.get((condition, model)) or {name: np.empty(0) for name in _FIGURES}
+
+    def source(self, condition: str) -> str:
+        return " + ".join(self.conditions[condition]["source"])
+
+    @cached_property
+    def _columns(self) -> dict[tuple[str, str], dict[str, np.ndarray]]:
+        table, found = self.readings, {}
+        errors = table["substitutions"] + table["deletions"] + table["insertions"]
+        groups = table.assign(errors=errors).groupby(["condition", "model"], sort=False)
+        for key, rows in groups:
+            kinds = {
+                kind: part.drop_duplicates("index").set_index("index")
+                for kind, part in rows.groupby("kind")
+            }
+            wide = kinds["adversarial"].assign(
+                clean=kinds["clean"]["errors"],
+                noise=kinds["noise"]["errors"] if "noise" in kinds else np.nan,
+                met=kinds["adversarial"]["success"],
+            )
+            wide = (wide.dropna(subset="noise") if "noise" in kinds else wide).reset_index()
+            found[key] = {name: wide[name].to_numpy(float, na_value=np.nan) for name in _FIGURES}
+        return found
 
     def budget(self, condition: str) -> Any:
         """The condition's `snr_db`, or None."""
         return self.conditions[condition]["settings"].get("snr_db")
 
-    def _cell(self, name: str, model: str) -> Cell:
-        condition, column = self.conditions[name], self.tally.columns(name, model)
-        words, rates = column["words"], self.tally.channel_rates.get(name)
+    def cell(self, name: str, model: str, among: np.ndarray | None = None) -> Cell:
+        """`among` narrows it to the utterances of those indices."""
+        column = self.columns(name, model)
+        if among is not None:
+            column = {
+                key: values[np.isin(column["index"], among)] for key, values in column.items()
+            }
+        words, rates = column["words"], column["channel_success"]
         return Cell(
-            source=" + ".join(condition["source"]),
+            source=self.source(name),
             attack=self.label(name),
             budget_db=self.budget(name),
             model=model,
             utterances=len(words),
-            snr_db=float(np.median(column["snr_db"])),
+            snr_db=float(np.median(column["snr_db"])) if len(words) else np.nan,
             clean_wer=error_rate(column["clean"], words),
             noise_wer=error_rate(column["noise"], words),
             wer=error_rate(column["errors"], words),
             capped_wer=error_rate(np.minimum(column["errors"], words), words),
             target_wer=error_rate(column["target_errors"], column["target_words"]),
             success=success_rate(column["met"]),
-            channel_success=float(np.mean(rates))
-            if rates and model in condition["source"]
-            else None,
+            channel_success=float(np.nanmean(rates)) if np.isfinite(rates).any() else None,
             condition=name,
+            already_met=int(np.isnan(column["met"]).sum()),
+            left_out=self.size - len(words),
         )
 
     def label(self, name: str) -> str:
@@ -125,37 +215,45 @@ class Figures:
         number = f" {alike.index(name) + 1}" if len(alike) > 1 else ""
         return condition["attack"] + number + (" (targeted)" if condition["targeted"] else "")
 
-    def _point(self, model: str, budget: float) -> Point:
-        count = self.manifest["dataset"]["utterances"]
+    def _point(self, source: str, model: str, budget: float) -> Point:
+        names = [name for name in self.conditions if self.source(name) == source]
+        needed = [name for name in names if self.budget(name) in (budget, None)]
+        among = functools.reduce(np.intersect1d, (self.columns(n, model)["index"] for n in needed))
         best = {
-            name: np.full(count, np.nan) for name in ("words", "clean", "noise", "errors", "met")
+            name: np.full(len(among), np.nan)
+            for name in ("words", "clean", "noise", "errors", "met")
         }
 
-        def merge(name: str, column: dict[str, np.ndarray], values: np.ndarray) -> None:
-            np.fmax.at(best[name], column["index"].astype(int), values)
-
-        for condition, column in self._at_budget(model, budget):
-            merge("words", column, column["words"])
-            merge("clean", column, column["clean"])
+        for name in names:
+            condition, column = self.conditions[name], self.columns(name, model)
+            # A quieter example lies within this budget too.
+            if name not in needed and (self.budget(name) < budget or condition["role"] == "noise"):
+                continue
             # An attack with no budget counts only where it happened to keep this one.
             within = column["snr_db"] >= budget - 1e-3
+            found = {"words": column["words"], "clean": column["clean"]}
             if condition["targeted"]:
-                merge("met", column, column["met"] * within)
+                found["met"] = column["met"] * within
             elif condition["role"] == "noise":
-                merge("noise", column, column["errors"])
+                found["noise"] = column["errors"]
             else:
                 # The clean clip lies within every budget.
-                merge("errors", column, np.maximum(column["errors"] * within, column["clean"]))
-        words = best["words"]
-        rates = (error_rate(best[name], words) for name in ("clean", "noise", "errors"))
-        capped = error_rate(np.minimum(best["errors"], words), words)
-        return Point(model, budget, *rates, capped, success_rate(best["met"]))  # type: ignore[call-arg]
+                found["errors"] = np.maximum(column["errors"] * within, column["clean"])
+            _, places, own = np.intersect1d(among, column["index"], return_indices=True)
+            for figure, values in found.items():
+                best[figure][places] = np.fmax(best[figure][places], values[own])
 
-    def _at_budget(
-        self, model: str, budget: float
-    ) -> Iterator[tuple[dict[str, Any], dict[str, np.ndarray]]]:
-        for name, condition in self.conditions.items():
-            own = self.budget(name)
-            # A quieter example lies within this budget too.
-            if own in (budget, None) or (own > budget and condition["role"] != "noise"):
-                yield condition, self.tally.columns(name, model)
+        words, has_targets = best["words"], any(self.conditions[n]["targeted"] for n in needed)
+        return Point(
+            model=model,
+            budget_db=budget,
+            clean_wer=error_rate(best["clean"], words),
+            noise_wer=error_rate(best["noise"], words),
+            worst_wer=error_rate(best["errors"], words),
+            capped_worst_wer=error_rate(np.minimum(best["errors"], words), words),
+            target_success=success_rate(best["met"]),
+            source=source,
+            utterances=len(among),
+            already_met=int(np.isnan(best["met"]).sum()) * has_targets,
+            left_out=self.size - len(among),
+        )

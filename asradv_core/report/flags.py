@@ -1,5 +1,6 @@
 """The signs of a broken evaluation (after Carlini et al., 2019)."""
 
+from collections import Counter
 from collections.abc import Iterator
 from itertools import pairwise
 
@@ -14,6 +15,8 @@ _NOTICEABLE = 0.02
 
 
 def raised_flags(figures: Figures) -> Iterator[str]:
+    if figures.incomplete:
+        yield f"This run is incomplete: {figures.incomplete}. Run its command again to finish it."
     cells = [
         cell for cell in figures.cells if cell.model in figures.conditions[cell.condition]["source"]
     ]
@@ -29,11 +32,16 @@ def _from_warnings(figures: Figures, cells: list[Cell]) -> Iterator[str]:
     counts = {cell.condition: cell.utterances for cell in cells}
 
     def where(warning: str, share: float = 0.0) -> str:
-        found = {name: figures.tally.warnings[name][warning] for name in counts}
+        examples = figures.attacked
+        found = Counter(
+            name
+            for name, said in zip(examples["condition"], examples["warnings"], strict=True)
+            if warning in said
+        )
         return ", ".join(
             f"{name or figures.label(name)} ({n} of {counts[name]})"
             for name, n in found.items()
-            if n > share * counts[name]
+            if name in counts and n > share * counts[name]
         )
 
     if places := where("zero_gradient"):
@@ -67,7 +75,11 @@ def _beaten_attacks(figures: Figures, cells: list[Cell]) -> Iterator[str]:
     for point in figures.curve:
         best: dict[str, float] = {}
         for cell in cells:
-            if (cell.model, cell.budget_db) == (point.model, point.budget_db):
+            if (cell.source, cell.model, cell.budget_db) == (
+                point.source,
+                point.model,
+                point.budget_db,
+            ):
                 role = figures.conditions[cell.condition]["role"]
                 best[role] = max(best.get(role, 0), _value(cell.capped_wer))
         for role, rival in rivals.items():
@@ -81,7 +93,11 @@ def _beaten_attacks(figures: Figures, cells: list[Cell]) -> Iterator[str]:
 def _flat_curves(figures: Figures) -> Iterator[str]:
     for quiet, loud in pairwise(figures.curve):
         before, after = _value(quiet.capped_worst_wer), _value(loud.capped_worst_wer)
-        same_model = quiet.model == loud.model and loud.model in figures.manifest["models"]
+        same_model = (quiet.source, quiet.model) == (
+            loud.source,
+            loud.model,
+        ) and loud.model in figures.manifest["models"]
+        same_model &= quiet.utterances == loud.utterances > 0
         # Once nearly every word is wrong there is no room left to grow.
         if same_model and after <= before and after < _RANDOM_WER:
             yield (

@@ -3,7 +3,6 @@
 from typing import Any
 
 from asradv_core.report.figures import Figures
-from asradv_core.runs.folder import VICTIMS
 from asradv_core.text.normalizers import NORMALIZERS
 
 _STATED_ELSEWHERE = ("type", "bits", "snr_db")
@@ -16,23 +15,27 @@ _STAGES_NOT_RUN = {
 
 
 def methods(figures: Figures) -> str:
-    manifest, tally = figures.manifest, figures.tally
-    count = max((cell.utterances for cell in figures.cells), default=0)
+    manifest, is_own = figures.manifest, figures.attacked["is_own_reference"]
+    count = figures.attacked["index"].nunique()
     budgets: dict[str, list[str]] = {}
     for name in figures.conditions:
         levels = budgets.setdefault(_attack(figures, name), [])
         if (budget := figures.budget(name)) is not None and f"{budget:g}" not in levels:
             levels.append(f"{budget:g}")
     attacks = [a + (f" at {', '.join(at)} dB SNR" if at else "") for a, at in budgets.items()]
-    victims = {line["name"]: line["model"] for line in figures.folder.records(VICTIMS)}
+    victims = {line["name"]: line["model"] for line in figures.folder.victims().values()}
     truth = "each model's transcript of the clean clip"
-    if tally.with_truth:
-        partly = f", or where there is none {truth}" if tally.with_truth < tally.examples else ""
+    if not is_own.all():
+        partly = f", or where there is none {truth}" if is_own.any() else ""
         truth = f"the given transcripts{partly}"
     sentences = [
+        figures.incomplete and f"This run is incomplete: {figures.incomplete}.",
         f"We attacked {count} utterance{'s' * (count != 1)} on {_models(manifest['models'])} "
         f"with asradv {manifest['versions'].get('asradv-core', '')} "
         f"(seed {manifest['seed']}, {manifest['device']}).",
+        figures.left_out
+        and f"{figures.left_out} of the inputs could not be processed, and each is left out of the "
+        "rows that it would have entered.",
         f"Perturbations: {'; '.join(attacks)}.",
         f"Each was judged on the saved {'16-bit' if manifest['bits'] else 'floating-point'} audio, "
         "by the unmodified model.",

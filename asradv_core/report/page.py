@@ -10,7 +10,9 @@ from asradv_core.report.curves import plot_curves
 from asradv_core.report.figures import Figures
 from asradv_core.report.flags import raised_flags
 from asradv_core.report.methods import methods
-from asradv_core.report.tables import as_csv, as_latex, tables
+from asradv_core.report.tables import Table, as_csv, as_latex, frame_as_csv, tables
+from asradv_core.runs.example import Failure
+from asradv_core.runs.folder import EARLIER
 
 EXAMPLES = 200
 """How many get players and plots by default, which cost more than the tables of a whole corpus."""
@@ -25,6 +27,9 @@ def write_pages(figures: Figures, examples: int | None = EXAMPLES) -> None:
     for table in listed:
         folder.write(f"tables/{table.name}.csv", as_csv(table))
         folder.write(f"tables/{table.name}.tex", as_latex(table))
+    status = {"status": "incomplete"} if figures.incomplete else {}
+    folder.write("tables/utterances.csv", frame_as_csv(figures.readings.assign(**status)))
+    folder.write("tables/left-out.csv", as_csv(Table("", "", Failure._fields, figures.failures)))
     folder.write("tables/methods.txt", f"{paragraph}\n".encode(errors="backslashreplace"))
     if figures.curve:
         folder.write("tables/curve.svg", plot_curves(figures))
@@ -32,10 +37,11 @@ def write_pages(figures: Figures, examples: int | None = EXAMPLES) -> None:
     order = {
         name: (c["role"] != "attack", i) for i, (name, c) in enumerate(figures.conditions.items())
     }
-    count = figures.tally.examples if examples is None else examples
+    count = figures.examples if examples is None else examples
     records = heapq.nsmallest(
         count, folder.records(), lambda r: (r["index"], order[r["condition"]])
     )
+    earlier = sum(1 for _ in folder.records(EARLIER))
     starts = range(0, max(len(records), 1), _CARDS_PER_PAGE)
     pages = ["report.html", *(f"report-{n}.html" for n in range(2, len(starts) + 1))]
     for page, start in zip(pages, starts, strict=True):
@@ -51,6 +57,7 @@ def write_pages(figures: Figures, examples: int | None = EXAMPLES) -> None:
             failures=figures.failures[:_FAILURES_SHOWN],
             cards=shown,
             listed=len(records),
+            earlier=earlier,
             pages=pages,
             page=page,
             width=cards.PLOT_WIDTH,

@@ -1,15 +1,20 @@
 """A study's tables, and each as text, CSV and LaTeX. Users' text stays text in all three."""
 
 import csv
+import functools
 import io
 import math
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from asradv_core.report.figures import Figures
+import numpy as np
+import pandas as pd
+
+from asradv_core.report.figures import Cell, Figures
 from asradv_core.report.flags import raised_flags
 from asradv_core.runs.rates import Rate
 
+_ROWS_AT_ONCE = 20_000
 _HEADINGS = {
     "budget_db": "budget (dB)",
     "utterances": "clips",
@@ -22,6 +27,8 @@ _HEADINGS = {
     "worst_wer": "worst WER",
     "capped_worst_wer": "capped worst WER",
     "target_success": "target reached",
+    "already_met": "goal already met",
+    "left_out": "left out",
     "channel_success": "success in channel",
 }
 _LATEX = {
@@ -63,18 +70,35 @@ class Table(NamedTuple):
 
 def tables(figures: Figures) -> Iterator[Table]:
     """The headline tables, then the one that has every condition."""
-    if figures.curve:
-        yield _filled("curve", "WER against budget", figures.curve)
-    if figures.manifest["kind"] != "evaluate" and figures.tally.scores and figures.cells:
-        yield from _matrices(figures)
+    found = [_filled("curve", "WER against budget", figures.curve)] if figures.curve else []
+    if figures.manifest["kind"] != "evaluate" and figures.scores and figures.cells:
+        found += _matrices(figures)
     if figures.cells:
-        yield _filled("conditions", "Every condition", figures.cells)
+        found.append(_filled("conditions", "Every condition", figures.cells))
+    for table in found:
+        if figures.incomplete:
+            # In every row, so that no export and no pasted line loses it.
+            rows = [[*row, "incomplete"] for row in table.rows]
+            table = Table(
+                table.name, f"{table.title} (incomplete)", [*table.columns, "status"], rows
+            )
+        yield table
 
 
 def _filled(name: str, title: str, rows: Sequence[Any]) -> Table:
-    table = Table(name, title, rows[0]._fields, rows)
-    used = (c for c in table.columns if any(getattr(row, c) is not None for row in rows))
-    return _select(table, [column for column in used if column != "condition"])
+    """Without the columns that say nothing."""
+    table, counts = Table(name, title, rows[0]._fields, rows), ("already_met", "left_out")
+    used = [
+        column
+        for column in table.columns
+        if any(
+            getattr(row, column) if column in counts else getattr(row, column) is not None
+            for row in rows
+        )
+    ]
+    is_one_source = name == "curve" and len({row.source for row in rows}) == 1
+    used = [c for c in used if c != "condition" and not (c == "source" and is_one_source)]
+    return _select(table, sorted(used, key=lambda column: column != "source"))
 
 
 def _select(table: Table, columns: Sequence[str]) -> Table:
@@ -83,29 +107,37 @@ def _select(table: Table, columns: Sequence[str]) -> Table:
 
 
 def _matrices(figures: Figures) -> Iterator[Table]:
-    victims = list(figures.tally.scores)
-    cells = {(cell.condition, cell.model): cell for cell in figures.cells}
-    examples = {cell.condition: cell for cell in figures.cells}
+    victims = list(figures.scores)
 
-    def row(condition: str, figure: str) -> list[Rate | None]:
-        return [getattr(cells.get((condition, victim)), figure, None) for victim in victims]
+    def among(name: str) -> np.ndarray:
+        return functools.reduce(
+            np.intersect1d, (figures.columns(name, v)["index"] for v in victims)
+        )
+
+    # All the victims of a row are judged on the same utterances.
+    cells = {
+        name: [figures.cell(name, victim, shared) for victim in victims]
+        for name in dict.fromkeys(cell.condition for cell in figures.cells)
+        for shared in [among(name)]
+    }
+
+    def row(head: list[Any], heard: list[Cell], figure: str) -> list[Any]:
+        return [*head, heard[0].utterances, *(getattr(cell, figure) for cell in heard)]
 
     def matrix(name: str, title: str, figure: str) -> Table:
-        rows: list[list[Any]] = []
-        for condition, cell in examples.items():
-            rows.append([cell.source, cell.attack, cell.budget_db, *row(condition, figure)])
+        rows = [row([c[0].source, c[0].attack, c[0].budget_db], c, figure) for c in cells.values()]
         if figure == "wer":
             # Noise is shown once for each loudness.
-            levels = {f"{cell.snr_db:.0f}": cell for cell in examples.values()}
+            levels = {f"{c[0].snr_db:.0f}": c for c in cells.values() if c[0].utterances}
             rows = [
-                [None, "clean", None, *row(next(iter(examples)), "clean_wer")],
+                row([None, "clean", None], next(iter(cells.values())), "clean_wer"),
                 *(
-                    [None, "noise", round(c.snr_db, 1), *row(c.condition, "noise_wer")]
+                    row([None, "noise", round(c[0].snr_db, 1)], c, "noise_wer")
                     for c in levels.values()
                 ),
                 *rows,
             ]
-        return Table(name, title, ["source", "attack", "budget_db", *victims], rows)
+        return Table(name, title, ["source", "attack", "budget_db", "utterances", *victims], rows)
 
     yield matrix("matrix", "WER of each victim against the truth", "wer")
     if any(cell.wer and cell.wer.value > 1 for cell in figures.cells):
@@ -127,9 +159,8 @@ def shown(column: str, value: Any) -> str:
 
 def as_csv(table: Table) -> bytes:
     """Rates as fractions, each with the two ends of its interval."""
-    has_interval = [
-        any(isinstance(v, Rate) for v in column) for column in zip(*table.rows, strict=True)
-    ]
+    places = range(len(table.columns))
+    has_interval = [any(isinstance(row[i], Rate) for row in table.rows) for i in places]
 
     def cells(row: Sequence[Any], is_header: bool = False) -> Iterator[Any]:
         for value, triple in zip(row, has_interval, strict=True):
@@ -141,6 +172,18 @@ def as_csv(table: Table) -> bytes:
     file = io.StringIO()
     csv.writer(file).writerows([cells(table.columns, True), *map(cells, table.rows)])
     return file.getvalue().encode(errors="backslashreplace")
+
+
+def frame_as_csv(table: pd.DataFrame) -> Iterator[bytes]:
+    """In parts, so that a large table is never held twice."""
+    for start in range(0, max(len(table), 1), _ROWS_AT_ONCE):
+        part = table.iloc[start : start + _ROWS_AT_ONCE]
+        texts = {
+            name: pd.Series(map(_inert, part[name]), part.index, object)
+            for name in part.select_dtypes(exclude=["number", "bool", "boolean"])
+        }
+        text = part.assign(**texts).to_csv(index=False, header=not start)
+        yield text.encode(errors="backslashreplace")
 
 
 def _inert(value: Any) -> Any:
@@ -174,5 +217,5 @@ def as_text(figures: Figures) -> str:
         lines += ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
     lines += [f"Flag: {flag}" for flag in raised_flags(figures)]
     if figures.failures:
-        lines.append(f"{len(figures.failures)} could not be processed; the report gives the causes")
+        lines.append(f"{figures.left_out} could not be processed; the report gives the causes")
     return "\n".join(lines)

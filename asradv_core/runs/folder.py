@@ -1,189 +1,226 @@
 """A run on disk. docs/run-folder.md defines the format."""
 
 import json
-import os
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from importlib import metadata
-from pathlib import Path
 from typing import Any
-
-import filelock
 
 from asradv_core.audio.clip import Audio
 from asradv_core.audio.files import load_audio
-from asradv_core.errors import RunError
+from asradv_core.errors import InputError, RunError, first_line
 from asradv_core.runs.example import Example
-from asradv_core.runs.migrations import RECORDED_LATER, with_citations
+from asradv_core.runs.files import Files
+from asradv_core.runs.migrations import FromFormat1, with_citations
+from asradv_core.runs.privacy import file_name
 
-FORMAT_VERSION = 1
-RESULTS, ERRORS = "results.jsonl", "errors.jsonl"
+FORMAT_VERSION = 2
+MANIFEST, PERTURBATION = "run.json", "universal.npz"
+RESULTS, EARLIER, ERRORS = "results.jsonl", "earlier.jsonl", "errors.jsonl"
 SCORES, VICTIMS = "scores.jsonl", "victims.jsonl"
 
 NOISE_AT = " + noise at "
 
-_MANIFEST = "run.json"
-_LOCK = ".lock"
-_PARTIAL = ".partial"
-_NOT_COMPARED = ("versions", "format_version")
 _LIBRARIES = ("torch", "numpy", "av", "soxr", "whisper-normalizer")
 
 Record = dict[str, Any]
 
+_TEXT, _LEVEL, _OBJECT = (str, type(None)), (int, float, type(None)), (dict, type(None))
+_RESULT = {
+    **dict.fromkeys(["id", "condition", "audio", "clean_audio"], str),
+    **dict.fromkeys(["transcripts", "clean_transcripts", "extra"], dict),
+    **dict.fromkeys(["snr_db", "peak_db", "l_theta", "seconds"], _LEVEL),
+    **{"index": int, "passes": int, "warnings": list, "target": _TEXT, "reference": _TEXT},
+    **{"channel": _OBJECT, "input": _OBJECT},
+}
+_SHAPES: dict[str, Mapping[str, Any]] = {
+    MANIFEST: {"kind": str, "conditions": dict, "models": dict, "seed": int, "normalizer": str},
+    RESULTS: _RESULT,
+    EARLIER: _RESULT,
+    ERRORS: dict.fromkeys(["id", "condition", "error"], str),
+    SCORES: dict.fromkeys(["model", "audio", "transcript"], str),
+    VICTIMS: {"name": str, "model": dict},
+}
+_CONDITION = {"attack": str, "source": list, "targeted": bool, "role": str, "settings": dict}
 
-class RunFolder:
-    """Reading needs no lock. Whatever is written appears whole or not at all."""
 
-    def __init__(self, path: str | os.PathLike[str]) -> None:
-        self.path = Path(path)
-
+class RunFolder(Files):
     @property
     def exists(self) -> bool:
-        return (self.path / _MANIFEST).is_file()
+        return self.current(MANIFEST).is_file()
 
     def manifest(self) -> Record:
         try:
-            manifest: Record = json.loads((self.path / _MANIFEST).read_bytes())
+            manifest: Record = json.loads(self.current(MANIFEST).read_bytes())
             version = int(manifest["format_version"])
         except (OSError, ValueError, KeyError, TypeError):
-            raise RunError(f"{self.path} has no readable {_MANIFEST}; give a run folder") from None
+            raise RunError(f"{self.path} has no readable {MANIFEST}; give a run folder") from None
         if version > FORMAT_VERSION:
             raise RunError(f"{self.path} has format version {version}; upgrade asradv to open it")
+        fault = _fault(manifest, _SHAPES[MANIFEST]) or next(
+            filter(None, (_fault(one, _CONDITION) for one in manifest["conditions"].values())), None
+        )
+        if fault:
+            raise RunError(f"{self.path / MANIFEST} {fault}; restore it")
         return with_citations(manifest)
 
     def records(self, name: str = RESULTS) -> Iterator[Record]:
         """The lines of one file. A last line that a crash cut short was never written."""
-        path = self.path / name
-        if not path.exists():
+        path = self.current(name)
+        if not path.is_file():
             return
         with path.open("rb") as file:
             for number, line in enumerate(file, 1):
+                if not line.strip():
+                    continue
                 try:
-                    if line.strip():
-                        yield json.loads(line)
+                    fault = _fault(record := json.loads(line), _SHAPES[name])
                 except ValueError:
-                    if line.endswith(b"\n"):
-                        raise RunError(f"{path}, line {number}, is not JSON; delete it") from None
+                    if not line.endswith(b"\n"):
+                        return
+                    fault = "is not JSON"
+                if fault:
+                    raise RunError(f"{path}, line {number}, {fault}; delete it")
+                yield record
+
+    def victims(self) -> dict[str, Record]:
+        """By name, the last line of each, unless a source that is another model has that name."""
+        found: dict[str, Record] = {}
+        for line in self.records(VICTIMS):
+            found.pop(line["name"], None)
+            found[line["name"]] = line
+        sources = self.manifest()["models"]
+        return {
+            name: v for name, v in found.items() if not differs(sources.get(name, {}), v["model"])
+        }
+
+    def scores(self) -> dict[str, dict[str, str]]:
+        """[victim][audio]: its transcript."""
+        victims = self.victims()
+        found: dict[str, dict[str, str]] = {name: {} for name in victims}
+        for line in self.records(SCORES):
+            if line["model"] in victims and line.get("key") == victims[line["model"]].get("key"):
+                found[line["model"]][line["audio"]] = line["transcript"]
+        return found
 
     def audio(self, relative: str) -> Audio:
-        return load_audio(self._inside(relative))
+        path = self.inside(relative)
+        try:
+            return load_audio(path)
+        except InputError as error:
+            raise InputError(str(error).replace(str(path), relative)) from None
 
     def example(self, record: Record, normalizer: str) -> Example:
         clips = self.audio(record["audio"]), self.audio(record["clean_audio"])
-        return Example.from_record(record, *clips, normalizer)
+        try:
+            return Example.from_record(record, *clips, normalizer)
+        except (KeyError, TypeError) as error:
+            raise RunError(
+                f"the line of {record['audio']} in {self.path / RESULTS} is not whole "
+                f"({first_line(error)}); delete it"
+            ) from None
 
     def require_unused(self) -> None:
-        with self._naming_failures():
-            if self.path.exists() and {p.name for p in self.path.iterdir()} - {_LOCK, _PARTIAL}:
-                holds = "another run" if self.exists else "other files"
-                raise RunError(f"{self.path} already holds {holds}; choose a new or empty folder")
+        if not self.is_unused():
+            holds = "another run" if self.exists else "other files"
+            raise RunError(f"{self.path} already holds {holds}; choose a new or empty folder")
 
     @contextmanager
     def locked(self) -> Iterator[None]:
-        """Be the only writer. The system releases the lock when a process is killed."""
-        lock = filelock.FileLock(self.path / _LOCK, blocking=False)
-        with self._naming_failures():
-            self.path.mkdir(parents=True, exist_ok=True)
-            try:
-                lock.acquire()
-            except filelock.Timeout:
-                raise RunError(
-                    f"another process is writing to {self.path}; wait, or choose another folder"
-                ) from None
-        try:
-            yield
-        finally:
-            lock.release()
-
-    @contextmanager
-    def writing(self, manifest: Mapping[str, Any], *, resume: bool = False) -> Iterator[None]:
-        """Start a run here or, with `resume`, go on with one that has the same manifest."""
-        if not (resume and self.exists):
-            self.require_unused()
-        with self.locked():
-            if resume and self.exists:
-                self._require_same(json.loads(json.dumps(manifest)))
-            else:
-                self.require_unused()
-                whole = {"format_version": FORMAT_VERSION, "versions": _versions(), **manifest}
-                self.write(_MANIFEST, json.dumps(whole, indent=2, allow_nan=False).encode())
+        """Be the only writer, of a folder that is in the newest format."""
+        with super().locked():
+            if self.exists and self.manifest()["format_version"] == 1:
+                self._migrate()
             yield
 
-    def add(self, index: int, example: Example, bits: int | None) -> Record:
+    def add(
+        self, index: int, example: Example, manifest: Mapping[str, Any], key: str | None = None
+    ) -> None:
         """Store the example of the `index`th utterance: its audio first, then its line."""
-        name = f"{index:05d}-{slug(example.id)}.wav"
-        paths = {
-            "audio": "/".join(filter(None, ["audio", slug(example.condition), name])),
-            "clean_audio": f"clean/{example.clean.sample_rate}/{name}",
+        name, bits = f"{index:05d}-{slug(example.id)}.wav", manifest["bits"]
+        wanted = "/".join(filter(None, ["audio", slug(example.condition), name]))
+        record = {
+            "id": example.id,
+            "index": index,
+            "key": key,
+            "audio": self.write_beside(wanted, example.audio.to_wav(bits)),
+            "clean_audio": self.write_beside(
+                f"clean/{example.clean.sample_rate}/{name}", example.clean.to_wav(bits)
+            ),
+            **example.to_record(),
         }
-        self.write(paths["audio"], example.audio.to_wav(bits))
-        self.write(paths["clean_audio"], example.clean.to_wav(bits))
-        record = {"id": example.id, "index": index, **paths, **example.to_record()}
-        self.append(RESULTS, [record])
-        return record
-
-    def write(self, relative: str, content: bytes) -> None:
-        path, partial = self._inside(relative), self.path / _PARTIAL
-        with self._naming_failures():
-            path.parent.mkdir(parents=True, exist_ok=True)
-            with partial.open("wb") as file:
-                file.write(content)
-            partial.replace(path)
-
-    def replace(self, name: str, records: Iterable[Record]) -> None:
-        self.write(name, _lines(records))
-
-    def remove(self, name: str) -> None:
-        with self._naming_failures():
-            (self.path / name).unlink(missing_ok=True)
+        if origin := record["input"]:
+            record["input"] = origin | {"path": file_name(origin["path"])}
+        self.append(
+            RESULTS, [under_names(record, manifest["conditions"][example.condition]["source"])]
+        )
 
     def append(self, name: str, records: Sequence[Record]) -> None:
-        with self._naming_failures(), (self.path / name).open("a+b") as file:
-            file.seek(max(file.tell() - 1, 0))
-            if file.read(1) not in (b"", b"\n"):
-                self._mend_last_line(file)
-            file.write(_lines(records))
+        self.append_lines(name, b"".join(map(as_line, records)))
 
-    def _inside(self, relative: str) -> Path:
-        path = self.path / relative
-        if not path.resolve().is_relative_to(self.path.resolve()):
-            raise RunError(f"{relative!r} lies outside {self.path}; the run folder was altered")
-        return path
+    def _migrate(self) -> None:
+        newer = FromFormat1(self.manifest(), self.records(VICTIMS))
+        changes = {
+            RESULTS: newer.result,
+            ERRORS: newer.error,
+            SCORES: newer.score,
+            VICTIMS: newer.victim,
+        }
+        # The report may hold paths, and every writer makes it anew.
+        self.remove_report()
+        with self.committing() as put:
+            put(MANIFEST, as_manifest(newer.manifest))
+            for name, change in changes.items():
+                for record in self.records(name):
+                    put(name, as_line(change(record)))
+            if (fitted := self.inside(PERTURBATION)).is_file():
+                put(PERTURBATION, newer.perturbation(fitted.read_bytes()))
 
-    @staticmethod
-    def _mend_last_line(file: Any) -> None:
-        """End a last line that lacks only its line break, as `records` read it; else cut it."""
-        file.seek(0)
-        content = file.read()
-        start = content.rfind(b"\n") + 1
-        try:
-            json.loads(content[start:])
-            file.write(b"\n")
-        except ValueError:
-            file.truncate(start)
-
-    def _require_same(self, manifest: Record) -> None:
-        stored = {k: v for k, v in self.manifest().items() if k not in _NOT_COMPARED}
-        if change := first_difference(stored, manifest, ""):
-            raise RunError(
-                f"{self.path} holds a run with other settings ({change}); "
-                "repeat that run's command to resume it, or choose a new folder"
-            )
-
-    @contextmanager
-    def _naming_failures(self) -> Iterator[None]:
-        try:
-            yield
-        except OSError as error:
-            raise RunError(
-                f"cannot write to {self.path} ({error.strerror or error}); "
-                "free some space or choose another folder, and run the command again"
-            ) from None
+    def remove_report(self) -> None:
+        """Only the files that `write_pages` makes."""
+        tables = "curve|conditions|matrix[-a-z]*|utterances|left-out"
+        made = rf"report(-\d+)?\.html|tables/(({tables})\.(csv|tex|svg)|methods\.txt)"
+        for path in [*self.path.glob("report*.html"), *self.inside("tables").glob("*")]:
+            if re.fullmatch(made, relative := path.relative_to(self.path).as_posix()):
+                self.remove(relative)
 
 
-def _lines(records: Iterable[Record]) -> bytes:
-    return "".join(json.dumps(record, allow_nan=False) + "\n" for record in records).encode()
+def as_manifest(manifest: Mapping[str, Any]) -> bytes:
+    whole = {"format_version": FORMAT_VERSION, "versions": _versions(), **manifest}
+    return json.dumps(
+        whole | {"format_version": FORMAT_VERSION}, indent=2, allow_nan=False
+    ).encode()
+
+
+def as_line(record: Record) -> bytes:
+    return (json.dumps(record, allow_nan=False) + "\n").encode()
+
+
+def under_names(record: Record, names: Sequence[str]) -> Record:
+    """With its transcripts under the names that the run gives its models."""
+    fields = "transcripts", "clean_transcripts"
+    return record | {
+        field: dict(zip(names, record[field].values(), strict=True)) for field in fields
+    }
+
+
+def differs(old: Mapping[str, Any], new: Mapping[str, Any]) -> str | None:
+    """Which of the facts that both have shows that these are two models, if any does."""
+    both = (key for key in old if key in new and key != "versions")
+    return next((key for key in both if old[key] != new[key]), None)
+
+
+def _fault(record: Any, shape: Mapping[str, Any]) -> str | None:
+    if not isinstance(record, dict):
+        return "is not a JSON object"
+    wrong = next(
+        (key for key, kind in shape.items() if not isinstance(record.get(key, ...), kind)), None
+    )
+    if not wrong and shape is _RESULT:
+        texts = [*record["transcripts"].values(), *record["clean_transcripts"].values()]
+        wrong = None if texts and all(isinstance(text, str) for text in texts) else "transcripts"
+    return wrong and f"has no valid {wrong!r}"
 
 
 def slug(text: str) -> str:
@@ -196,17 +233,6 @@ def _versions() -> dict[str, str]:
     names = sorted(ours | {"asradv-core", *_LIBRARIES})
     found = {name: next(iter(metadata.distributions(name=name)), None) for name in names}
     return {name: distribution.version for name, distribution in found.items() if distribution}
-
-
-def first_difference(old: Any, new: Any, where: str) -> str | None:
-    if isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
-        old, new = dict(enumerate(old)), dict(enumerate(new))
-    if isinstance(old, dict) and isinstance(new, dict):
-        unknown = (*_NOT_COMPARED, *(key for key in RECORDED_LATER if key not in old))
-        keys = (key for key in old | new if key not in unknown)
-        changes = (first_difference(old.get(k), new.get(k), f"{where}.{k}") for k in keys)
-        return next(filter(None, changes), None)
-    return None if old == new else f"{where[1:]} was {old!r:.60}, now {new!r:.60}"
 
 
 def noise_key(record: Record) -> str:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from asradv_core.runs.example import Example
-from asradv_core.runs.folder import RunFolder
+from asradv_core.runs.folder import MANIFEST, RunFolder, as_manifest
 from asradv_core.text.edits import cer, wer
 
 _SHOWN_IN_NOTEBOOKS = 5
@@ -81,9 +81,12 @@ class Result:
         """Write audio and records into a new or empty folder."""
         run = RunFolder(folder)
         places: dict[str, int] = {}
-        with run.writing(self.manifest):
+        run.require_unused()
+        with run.locked():
+            run.require_unused()
+            run.write(MANIFEST, as_manifest(self.manifest))
             for example in self:
-                run.add(places.setdefault(example.id, len(places)), example, self.manifest["bits"])
+                run.add(places.setdefault(example.id, len(places)), example, self.manifest)
         return run.path
 
     @classmethod

@@ -9,19 +9,25 @@ from asradv_core.attacks.base import Attack
 from asradv_core.attacks.call import CheckedClip
 from asradv_core.attacks.max_error import MaxError
 from asradv_core.attacks.min_distortion import MinDistortion
+from asradv_core.attacks.records import describe_models, identity_of
 from asradv_core.attacks.universal import Universal
 from asradv_core.data.utterance import Utterance
 from asradv_core.errors import InputError, SettingError
+from asradv_core.optim.ensemble import Ensemble
 from asradv_core.runs.example import Failure
 from asradv_core.runs.folder import RunFolder
+from asradv_core.runs.identity import digest
+from asradv_core.runs.migrations import former_facts
+from asradv_core.runs.privacy import short_message
 from asradv_core.study.conduct import Folder, conduct, read_data
 from asradv_core.study.plan import Condition, Options, as_attacks, is_targeted
 from asradv_core.study.pool import ModelPool
 from asradv_core.study.runner import loaded
+from asradv_core.study.stock import clip_digests
 from asradv_core.study.summary import Study
 from asradv_core.study.tasks import Workspace, check
+from asradv_core.text.normalizers import normalize
 
-PERTURBATION = "universal.npz"
 _MOST_CLIPS_FITTED = 200
 
 
@@ -64,14 +70,49 @@ def attack_dataset(
         return conduct("attack", out, pool, utterances, [condition], options)
 
     folder, (fitting, judged) = RunFolder(out), split_speakers(utterances, options.seed)
-    if (folder.path / PERTURBATION).is_file():
-        fitted = replace(attack, perturbation=folder.path / PERTURBATION)
-    else:
+    if not folder.exists:
         folder.require_unused()
+    ensemble = pool.ensemble(condition.source)
+    texts = [(u.text, u.target if targeted else None) for u in fitting]
+    models = list(map(identity_of, ensemble.models))
+    key = digest(attack, models, clip_digests(fitting), repr(texts), options.seed)
+    saved = (path.name for path in sorted(folder.path.glob("universal*.npz")))
+    for path in map(folder.inside, saved):
+        fitted = replace(attack, perturbation=path)
+        facts = fitted.perturbation.facts
+        if facts.get("key") == key or _fits_format_1(facts, attack, ensemble, fitting, targeted):
+            content = path.read_bytes()
+            break
+    else:
         fitted = _fit(attack, condition, pool, fitting, options)
-    files = {PERTURBATION: fitted.to_bytes()}
-    return conduct(
-        "attack", out, pool, judged, [replace(condition, attack=fitted)], options, files=files
+        fitted.perturbation.facts["key"] = key
+        content = fitted.to_bytes()
+    conditions = [replace(condition, attack=fitted)]
+    return conduct("attack", out, pool, judged, conditions, options, perturbation=content)
+
+
+def _fits_format_1(
+    facts: dict[str, Any],
+    attack: Universal,
+    ensemble: Ensemble,
+    fitting: list[Utterance],
+    targeted: bool,
+) -> bool:
+    """Whether a perturbation with no key was fitted as this one would be, by what it records."""
+    if "key" in facts:
+        return False
+    old, new = (
+        list(map(former_facts, m.values()))
+        for m in (facts["models"], describe_models(ensemble.models))
+    )
+    count = facts["clips"] + len(facts.get("left_out", []))
+    return (
+        old == new
+        and count == min(len(fitting), _MOST_CLIPS_FITTED)
+        and normalize(facts["target"] or "")
+        == normalize(fitting[0].target or "" if targeted else "")
+        and Universal(**facts["settings"])
+        == replace(Universal(), **{k: getattr(attack, k) for k in facts["settings"]})
     )
 
 
@@ -114,5 +155,8 @@ def _fit(
     if len(failures) == len(cases):
         raise InputError(failures[0].error)
     fitted = attack.fit_checked(bound, [case for case in cases if isinstance(case, CheckedClip)])
-    fitted.perturbation.facts["left_out"] = [failure._asdict() for failure in failures]
+    paths = {one.id: one.audio for one in utterances}
+    fitted.perturbation.facts["left_out"] = [
+        one._replace(error=short_message(one.error, paths[one.id]))._asdict() for one in failures
+    ]
     return fitted

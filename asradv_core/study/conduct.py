@@ -1,20 +1,21 @@
 """The course of every study: refuse early, attack, score, report."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from asradv_core.data.dataset import describe_dataset, load_dataset
+from asradv_core.data.dataset import load_dataset
 from asradv_core.data.utterance import Utterance
-from asradv_core.errors import SettingError
+from asradv_core.errors import RunError, SettingError
 from asradv_core.report.page import write_pages
-from asradv_core.runs.folder import RunFolder
+from asradv_core.runs.folder import PERTURBATION, RunFolder
 from asradv_core.study.plan import Condition, Options
 from asradv_core.study.pool import ModelPool
 from asradv_core.study.runner import Runner, require_some_work
-from asradv_core.study.scoring import score_run
+from asradv_core.study.scoring import register, score_run
+from asradv_core.study.stock import Wanted
 from asradv_core.study.summary import Study
 from asradv_core.study.tasks import Workspace, load_models
 from asradv_core.study.workers import executor
@@ -42,42 +43,61 @@ def conduct(
     conditions: Sequence[Condition],
     options: Options,
     victims: Sequence[int] = (),
-    files: Mapping[str, bytes] | None = None,
+    perturbation: bytes | None = None,
 ) -> Study:
     folder = RunFolder(out)
     if len({condition.attack.bits for condition in conditions}) > 1:
         raise SettingError("the attacks of one study must have the same bits")
-    if not folder.exists:
-        folder.require_unused()
+    _require_usable(folder, kind)
     space = Workspace(pool, conditions, options.seed, options.normalizer)
     with executor(space, options) as execute:
-        ((facts, device),) = execute([partial(load_models, targets={u.target for u in utterances})])
-        names = list(facts)
-        attacked = sorted({place for condition in conditions for place in condition.source})
+        (models,) = execute([partial(load_models, targets={u.target for u in utterances})])
+        names = list(models.facts)
+        attacked = dict.fromkeys(names[place] for one in conditions for place in one.source)
         manifest = {
             "kind": kind,
-            "conditions": {c.name: c.description(names) for c in conditions},
-            "models": {names[place]: facts[names[place]] for place in attacked},
-            "dataset": describe_dataset(utterances),
+            "conditions": {one.name: one.description(names) for one in conditions},
+            "models": {name: models.facts[name] for name in attacked},
             "bits": conditions[0].attack.bits,
             "seed": int(options.seed),
             "batch_size": options.batch_size,
-            "device": device,
+            "device": models.device,
             "normalizer": options.normalizer,
         }
-        if not folder.exists:
+        wanted = Wanted(manifest, conditions, utterances)
+        manifest["dataset"] = wanted.describe_dataset()
+        if not (folder.exists and folder.manifest().get("dataset") == manifest["dataset"]):
             require_some_work(execute, utterances, len(conditions))
-        with folder.writing(manifest, resume=True):
-            for name, content in (files or {}).items():
-                folder.write(name, content)
-            runner = Runner(folder, utterances, conditions, options)
-            runner.run(execute, device, keeps_interrupted=kind == "attack")
+        with folder.locked():
+            _require_usable(folder, kind)
+            runner = Runner(folder, manifest, wanted, options)
+            if perturbation:
+                _keep(folder, perturbation)
+            register(folder, {names[place]: models.facts[names[place]] for place in victims})
+            runner.run(execute, models.cpu_seconds)
             for place in victims:
-                score_run(
-                    folder, execute, place, names[place], facts[names[place]], device, options
-                )
+                score_run(folder, execute, place, names[place], models.device, options)
             write_pages(study := Study(out))
     return study
+
+
+def _require_usable(folder: RunFolder, kind: str) -> None:
+    if not folder.exists:
+        return folder.require_unused()
+    manifest = folder.manifest()
+    # A saved Result has no keys, so no command could take its examples back.
+    is_a_study = "digest" in manifest.get("dataset", {})
+    if manifest["kind"] != kind or not is_a_study:
+        holds = f"a run of `{manifest['kind']}`" if is_a_study else "a saved result"
+        raise RunError(f"{folder.path} already holds another run, {holds}; choose a new folder")
+
+
+def _keep(folder: RunFolder, perturbation: bytes) -> None:
+    """An earlier perturbation stays, under a numbered name."""
+    path = folder.inside(PERTURBATION)
+    if path.is_file() and (earlier := path.read_bytes()) != perturbation:
+        folder.write_beside("universal-earlier.npz", earlier)
+    folder.write(PERTURBATION, perturbation)
 
 
 def score(folder: Folder, model: Any, **keywords: Any) -> Study:
@@ -100,8 +120,9 @@ def score(folder: Folder, model: Any, **keywords: Any) -> Study:
             raise SettingError(f"score keeps the run's own {name}; leave it out")
     space = Workspace(pool, [], options.seed, options.normalizer)
     with run.locked(), executor(space, options) as execute:
-        ((facts, device),) = execute([partial(load_models, targets=())])
-        for place, (name, model_facts) in zip(places, facts.items(), strict=True):
-            score_run(run, execute, place, name, model_facts, device, options)
+        (models,) = execute([partial(load_models, targets=())])
+        register(run, models.facts)
+        for place, name in zip(places, models.facts, strict=True):
+            score_run(run, execute, place, name, models.device, options)
         write_pages(study := Study(folder))
     return study

@@ -49,7 +49,8 @@ def evaluate(
     Noise, Kenansville and one step of FGSM run beside the attacks, as checks on them.
 
     Args:
-        model: a backend or a spec; a list of them is an ensemble.
+        model: a backend or a spec; a list of them is an ensemble. A list of such lists, as in
+            `[[a], [b], [a, b]]`, evaluates each.
         data: whatever `load_dataset` takes.
         out: the run folder. Give it again to resume.
         attacks: by default `MaxError` and L2 PGD, and with targets `MinDistortion`. One with no
@@ -65,7 +66,9 @@ def evaluate(
     """
     options, budgets = Options(**keywords), as_budgets(snr_db)
     pool = ModelPool(options.device, options.defence)
-    source, utterances = pool.add(model), read_data(data, options, target)
+    is_nested = isinstance(model, list | tuple) and any(isinstance(m, list | tuple) for m in model)
+    sources = list(dict.fromkeys(map(pool.add, model if is_nested else [model])))
+    utterances = read_data(data, options, target)
     targeted = is_targeted(utterances, target, targeted)
     attacks = default_attacks(targeted) if attacks is None else as_attacks(attacks)
     budgeted = [attack for attack in attacks if has_budget(attack)]
@@ -84,6 +87,7 @@ def evaluate(
     plan += [(attack, targeted, "attack") for attack in free or budgeted * targeted]
     conditions = [
         Condition(variant, source, aims, role)
+        for source in sources
         for attack, aims, role in plan
         for variant in at_budgets(attack, budgets)
     ]

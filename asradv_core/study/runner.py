@@ -1,16 +1,19 @@
 """Attacking a dataset into a run folder, so that the same call resumes where another stopped."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 from asradv_core.data.utterance import Utterance
-from asradv_core.errors import InputError, RunError
+from asradv_core.errors import InputError, as_message
 from asradv_core.models.batching import plan_batches
+from asradv_core.models.contracts import Tuning
 from asradv_core.runs.example import Example, Failure
-from asradv_core.runs.folder import ERRORS, RESULTS, SCORES, RunFolder
-from asradv_core.study.plan import Condition, Options
+from asradv_core.runs.folder import ERRORS, Record, RunFolder
+from asradv_core.runs.privacy import short_message
+from asradv_core.study.plan import Options
+from asradv_core.study.stock import Wanted, take_stock
 from asradv_core.study.tasks import attack_batch, refuse
 from asradv_core.study.workers import Executor, Task
 
@@ -22,8 +25,8 @@ def loaded(utterance: Utterance) -> Utterance | Failure:
     """With its audio in memory, so that a worker needs no file."""
     try:
         return replace(utterance, audio=utterance.load())
-    except ValueError as error:
-        return Failure(utterance.id, "", str(error))
+    except Exception as error:
+        return Failure(utterance.id, "", as_message(error))
 
 
 def require_some_work(execute: Executor, utterances: Sequence[Utterance], conditions: int) -> None:
@@ -43,88 +46,89 @@ def require_some_work(execute: Executor, utterances: Sequence[Utterance], condit
 
 
 class Runner:
-    """Batches depend only on the dataset and the settings.
+    """Makes the results that are missing, and stores each as it comes.
 
-    One that is partly done is made again whole, so a resumed run has an unbroken one's audio.
+    On a CPU a batch holds only clips of one length, so that no result depends on its neighbours.
+    Where batches do mix lengths, rounding does: there a resumed run makes a batch that is partly
+    done again whole, and so gets an unbroken run's audio.
     """
 
     def __init__(
-        self,
-        folder: RunFolder,
-        utterances: Sequence[Utterance],
-        conditions: Sequence[Condition],
-        options: Options,
+        self, folder: RunFolder, manifest: Record, wanted: Wanted, options: Options
     ) -> None:
-        self._folder, self._utterances = folder, utterances
-        self._conditions, self._options = conditions, options
-        self._places = {utterance.id: index for index, utterance in enumerate(utterances)}
-        self._done = {condition.name: bytearray(len(utterances)) for condition in conditions}
-        self._count = 0
+        self._folder, self._manifest, self._wanted, self._options = (
+            folder,
+            manifest,
+            wanted,
+            options,
+        )
+        self._utterances = wanted.utterances
+        self._places = {utterance.id: index for index, utterance in enumerate(self._utterances)}
+        before = folder.manifest() if folder.exists else {}
+        self._resumes = all(before.get(key) == value for key, value in manifest.items())
+        if not self._resumes:
+            folder.remove_report()
+        self._done = take_stock(folder, manifest, wanted)
+        self._count = sum(map(sum, self._done.values()))
 
-    def run(self, execute: Executor, device: str, *, keeps_interrupted: bool) -> None:
-        self._take_stock()
-        manifest = self._folder.manifest()
-        bits, sources = manifest["bits"], manifest["conditions"]
-        for outcome in execute(self._tasks(device)):
+    def run(self, execute: Executor, cpu_seconds: Sequence[float]) -> None:
+        """`cpu_seconds` is, for each condition, the audio that its models want in a CPU's batch."""
+        keeps_interrupted, first_failure, made = (
+            self._manifest["kind"] == "attack",
+            None,
+            self._count,
+        )
+        for outcome in execute(self._tasks(cpu_seconds)):
             index = self._places[outcome.id]
             if self._done[outcome.condition][index]:
                 continue
             if isinstance(outcome, Failure):
+                first_failure = first_failure or outcome
                 self._fail(outcome, 1)
             elif keeps_interrupted or "interrupted" not in outcome.warnings:
-                utterance = self._utterances[index]
-                extra = {"speaker": utterance.speaker, "input_digest": utterance.digest()}
-                # Two sources may each call their model by the same name.
-                names = sources[outcome.condition]["source"]
-                texts: dict[str, Any] = {
-                    field: dict(zip(names, getattr(outcome, field).values(), strict=True))
-                    for field in ("transcripts", "clean_transcripts")
-                }
-                self._folder.add(index, replace(outcome, extra=extra, **texts), bits)
+                example = replace(outcome, extra=self._wanted.extra(index))
+                self._folder.add(
+                    index, example, self._manifest, self._wanted.key(outcome.condition, index)
+                )
+                made += 1
                 self._announce(outcome, 1)
+        if first_failure and not made:
+            raise InputError(f"no utterance could be attacked; the first was {first_failure.error}")
 
-    def _take_stock(self) -> None:
-        """What is done. What failed or was interrupted is tried again."""
-        interrupted, checked = set(), bytearray(len(self._utterances))
-        for record in self._folder.records():
-            utterance = self._utterances[index := record["index"]]
-            if not checked[index] and utterance.digest() not in (
-                record["extra"]["input_digest"],
-                None,
-            ):
-                raise RunError(
-                    f"the audio of {utterance.id} has changed since {self._folder.path} was begun; "
-                    "choose a new folder"
-                )
-            checked[index] = True
-            if "interrupted" in record["warnings"]:
-                interrupted.add(record["audio"])
-            else:
-                self._done[record["condition"]][index] = True
-                self._count += 1
-        if interrupted:
-            for name in (SCORES, RESULTS):
-                kept = (
-                    line for line in self._folder.records(name) if line["audio"] not in interrupted
-                )
-                self._folder.replace(name, kept)
-        self._folder.remove(ERRORS)
-
-    def _tasks(self, device: str) -> Iterator[Task]:
-        size = self._options.batch_size
+    def _tasks(self, cpu_seconds: Sequence[float]) -> Iterator[Task]:
+        size, device = self._options.batch_size, self._manifest["device"]
         window = _CPU_WINDOW if device == "cpu" else _ACCELERATOR_WINDOW
         window = window if size is None else max(window // size, 1) * size
         for start in range(0, len(self._utterances), window):
             if all(all(done[start : start + window]) for done in self._done.values()):
                 continue
             ready = list(self._loaded(self._utterances[start : start + window]))
-            for batch in plan_batches([one.load().seconds for one in ready], device, size):
-                places = [self._places[ready[i].id] for i in batch]
-                for number, condition in enumerate(self._conditions):
-                    if not all(self._done[condition.name][place] for place in places):
-                        yield partial(
-                            attack_batch, number=number, utterances=[ready[i] for i in batch]
-                        )
+            tasks = [
+                (self._places[batch[0].id], number, batch)
+                for number, done in enumerate(self._done.values())
+                for batch in self._batches(ready, done, cpu_seconds[number])
+            ]
+            # An utterance meets all conditions before the next, so a stopped run has figures.
+            for _, number, batch in sorted(tasks, key=lambda task: task[:2]):
+                yield partial(attack_batch, number=number, utterances=batch)
+
+    def _batches(
+        self, ready: list[Utterance], done: bytearray, cpu_seconds: float
+    ) -> Iterator[list[Utterance]]:
+        size, device = self._options.batch_size, self._manifest["device"]
+        mixes = bool(size) or device != "cpu" or cpu_seconds > Tuning.cpu_seconds
+        chosen = [
+            one for one in ready if (mixes and self._resumes) or not done[self._places[one.id]]
+        ]
+        groups: defaultdict[float, list[Utterance]] = defaultdict(list)
+        for one in chosen:
+            groups[0 if mixes else one.load().seconds].append(one)
+        for group in groups.values():
+            for batch in plan_batches(
+                [one.load().seconds for one in group], device, size, cpu_seconds
+            ):
+                if not all(done[self._places[group[i].id]] for i in batch):
+                    yield [group[i] for i in batch]
 
     def _loaded(self, utterances: Sequence[Utterance]) -> Iterator[Utterance]:
         for one in map(loaded, utterances):
@@ -134,7 +138,8 @@ class Runner:
                 self._fail(one, missing)
 
     def _fail(self, failure: Failure, count: int) -> None:
-        self._folder.append(ERRORS, [failure._asdict()])
+        message = short_message(failure.error, self._utterances[self._places[failure.id]].audio)
+        self._folder.append(ERRORS, [failure._replace(error=message)._asdict()])
         self._announce(failure, count)
 
     def _announce(self, outcome: Example | Failure, count: int) -> None:

@@ -3,6 +3,8 @@
 import os
 from functools import cached_property
 
+import pandas as pd
+
 from asradv_core.report.figures import Figures
 from asradv_core.report.flags import raised_flags
 from asradv_core.report.page import EXAMPLES, fragment, write_pages
@@ -23,12 +25,21 @@ class Study(Figures):
         curve: for an evaluation, one row for each budget, with the worst of the attacks.
         flags: signs that the figures may flatter the model, or mean nothing.
         failures: the inputs that could not be processed, each with its `id` and `error`.
+        incomplete: None, or a sentence on what a stopped run has yet to do.
         path: the folder.
     """
 
     def result(self) -> Result:
         """Every example, with its audio in memory."""
         return Result.load(self.path)
+
+    def table(self) -> pd.DataFrame:
+        """A row for each utterance, condition, model and kind of audio. Every figure comes from it.
+
+        `kind` is "clean", "adversarial", or "noise" for a victim's control. docs/studies.md lists
+        the columns.
+        """
+        return self.readings.copy()
 
     @cached_property
     def flags(self) -> list[str]:

@@ -7,7 +7,7 @@ they come.
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
@@ -16,7 +16,7 @@ from asradv_core.attacks.records import describe_models
 from asradv_core.audio.batch import to_batch
 from asradv_core.audio.clip import Audio
 from asradv_core.data.utterance import Utterance
-from asradv_core.errors import InputError
+from asradv_core.errors import InputError, SettingError, as_message
 from asradv_core.models.contracts import Hearing, Mode, Transcriber, device_of
 from asradv_core.models.scores import Tokens
 from asradv_core.models.use import as_attackable, is_attackable, transcribe
@@ -27,6 +27,7 @@ from asradv_core.study.pool import ModelPool
 from asradv_core.text.goals import Goal, make_goals
 
 _MOST_HEARINGS_KEPT = 1024
+_FROM_THE_CALLER = "raised by the progress callback"
 
 
 @dataclass
@@ -44,20 +45,36 @@ class Workspace:
 
     def bind(self, condition: Condition) -> BoundAttack:
         ensemble = self.pool.ensemble(condition.source)
-        return BoundAttack(condition.attack, ensemble, self.seed, self.progress)
+        return BoundAttack(
+            condition.attack, ensemble, self.seed, self._report if self.progress else None
+        )
+
+    def _report(self, step: Progress) -> None:
+        try:
+            if self.progress:
+                self.progress(step)
+        except Exception as error:
+            error.add_note(_FROM_THE_CALLER)
+            raise
 
 
-def load_models(
-    space: Workspace, targets: Collection[str | None]
-) -> Iterator[tuple[dict[str, Any], str]]:
-    """Each model's facts by a name of its own, and the kind of device."""
+class Loaded(NamedTuple):
+    facts: dict[str, Any]
+    """Of each model, by a name of its own."""
+    device: str
+    cpu_seconds: list[float]
+    """For each condition, the audio that its models want in a CPU's batch."""
+
+
+def load_models(space: Workspace, targets: Collection[str | None]) -> Iterator[Loaded]:
     models = [space.pool.model(place) for place in range(len(space.pool))]
     for condition in space.conditions:
         ensemble = space.pool.ensemble(condition.source)
         condition.attack.require_used(targets if condition.targeted else (), ensemble)
         if condition.attack.needs_gradient:
             _ = ensemble.attackable
-    yield describe_models(models), device_of(models[0]).type
+    seconds = [space.pool.ensemble(one.source).cpu_seconds for one in space.conditions]
+    yield Loaded(describe_models(models, identify=True), device_of(models[0]).type, seconds)
 
 
 def refuse(space: Workspace, number: int, utterance: Utterance) -> Iterator[Failure]:
@@ -78,15 +95,24 @@ def attack_batch(
     texts = {utterance.id: utterance.text for utterance in utterances}
     try:
         for example in bound.examples(list(left.values())) if left else []:
-            text, goal = texts[example.id], left.pop(example.id).goal
+            text, goal = texts[example.id], left[example.id].goal
             warnings = example.warnings + ("label_not_used",) * (not goal.is_spelt)
             if condition.role == "noise" and not space.has_asked_twice:
                 space.has_asked_twice = True
                 repeats = all(_repeats(model, example.clean) for model in bound.ensemble.models)
                 warnings += ("random_model",) * (not repeats)
+            del left[example.id]
             yield replace(example, reference=text, condition=condition.name, warnings=warnings)
-    except InputError as error:
-        yield from (Failure(name, condition.name, str(error)) for name in left)
+    except Exception as error:
+        _raise_unless_a_clips_fault(error)
+        if len(left) == 1:
+            yield from (
+                Failure(name, condition.name, f"{name}: {as_message(error)}") for name in left
+            )
+            return
+    # Alone, each clip shows whether it was the cause.
+    for utterance in (one for one in utterances if one.id in left):
+        yield from attack_batch(space, number, [utterance])
 
 
 def transcribe_batch(
@@ -94,9 +120,9 @@ def transcribe_batch(
 ) -> Iterator[tuple[str, str | InputError]]:
     try:
         texts = transcribe(space.pool.model(place), list(clips.values()))
-    except InputError as error:
+    except Exception as error:
         if len(clips) == 1:
-            yield next(iter(clips)), error
+            yield next(iter(clips)), InputError(as_message(error))
         else:
             for key, clip in clips.items():
                 yield from transcribe_batch(space, place, {key: clip})
@@ -110,9 +136,9 @@ def check(
     key = condition.source, utterance.id, bound.attack.needs_gradient
     if len(space.hearings) > _MOST_HEARINGS_KEPT:
         space.hearings.clear()
-    clip = utterance.load().resampled(bound.ensemble.sample_rate)
-    check_goal = partial(bound.check, utterance.id, clip, hearings=space.hearings.get(key, ()))
     try:
+        clip = utterance.load().resampled(bound.ensemble.sample_rate)
+        check_goal = partial(bound.check, utterance.id, clip, hearings=space.hearings.get(key, ()))
         if condition.targeted:
             if utterance.target is None:
                 raise InputError("it has no target, while other rows have; give it one")
@@ -124,10 +150,16 @@ def check(
             except InputError:
                 # A truth that the model cannot spell gives way to its own transcript, in the loss.
                 checked = check_goal(replace(goal, is_spelt=False))
-    except InputError as error:
-        return Failure(utterance.id, condition.name, f"{utterance.id}: {error}")
+    except Exception as error:
+        _raise_unless_a_clips_fault(error)
+        return Failure(utterance.id, condition.name, f"{utterance.id}: {as_message(error)}")
     space.hearings[key] = checked.hearings
     return checked
+
+
+def _raise_unless_a_clips_fault(error: Exception) -> None:
+    if isinstance(error, SettingError) or _FROM_THE_CALLER in getattr(error, "__notes__", ()):
+        raise error
 
 
 @torch.no_grad()

@@ -1,9 +1,8 @@
-"""Where a study's tasks run: in this process, or on the workers of a Dask cluster."""
+"""Where a study's tasks run: in this process, in others beside it, or on the workers of Dask."""
 
 import functools
 import getpass
 import itertools
-import logging
 import os
 import tempfile
 import threading
@@ -12,6 +11,7 @@ import zlib
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +20,7 @@ import torch
 
 from asradv_core.errors import RunError, first_line
 from asradv_core.study.plan import Options
+from asradv_core.study.processes import Processes
 from asradv_core.study.tasks import Workspace
 
 Task = Callable[[Workspace], Iterable[Any]]
@@ -40,20 +41,16 @@ def executor(space: Workspace, options: Options) -> Iterator[Executor]:
         yield lambda tasks: (outcome for task in tasks for outcome in task(space))
         return
 
+    if not options.scheduler:
+        threads = max(torch.get_num_threads() // options.workers, 1)
+        with Processes(options.workers, partial(_do, space, threads)) as processes:
+            yield processes.map
+        return
+
     import distributed
 
-    threads = None if options.scheduler else max(torch.get_num_threads() // options.workers, 1)
+    address = options.scheduler
     with ExitStack() as stack:
-        address = options.scheduler or stack.enter_context(
-            distributed.LocalCluster(
-                n_workers=options.workers,
-                threads_per_worker=1,
-                host="127.0.0.1",
-                dashboard_address=None,
-                memory_limit=0,
-                silence_logs=logging.CRITICAL,
-            )
-        )
         try:
             client = distributed.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
         except (OSError, ValueError) as error:
@@ -74,7 +71,7 @@ def executor(space: Workspace, options: Options) -> Iterator[Executor]:
         name = f"asradv-{uuid.uuid4().hex}"
         client.register_plugin(Holder(space), name=name)
         stack.callback(_unregister, client, name)
-        yield functools.partial(_distribute, client, functools.partial(_work, name, threads))
+        yield functools.partial(_distribute, client, functools.partial(_work, name))
 
 
 def _unregister(client: Any, name: str) -> None:
@@ -102,17 +99,21 @@ def _distribute(client: Any, work: Any, tasks: Iterable[Task]) -> Iterator[Any]:
         ) from None
 
 
-def _work(name: str, threads: int | None, task: Task) -> list[Any]:
+def _work(name: str, task: Task) -> list[Any]:
     import distributed
 
     holder = distributed.get_worker().plugins[name]
     # A model's modes and hooks are not safe to share between a worker's threads.
     with holder.lock:
-        if threads:
-            torch.set_num_threads(threads)
-        if holder.space.pool.device in (None, "auto", "cuda") and torch.cuda.is_available():
-            holder.space.pool.device = f"cuda:{own_gpu(torch.cuda.device_count())}"
-        return list(task(holder.space))
+        return _do(holder.space, None, task)
+
+
+def _do(space: Workspace, threads: int | None, task: Task) -> list[Any]:
+    if threads:
+        torch.set_num_threads(threads)
+    if space.pool.device in (None, "auto", "cuda") and torch.cuda.is_available():
+        space.pool.device = f"cuda:{own_gpu(torch.cuda.device_count())}"
+    return list(task(space))
 
 
 @functools.cache

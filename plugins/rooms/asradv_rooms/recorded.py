@@ -57,6 +57,10 @@ class Recorded(Settings):
             raise InputError(f"{folder} holds no audio files; give a folder of impulse responses")
         return dict(rooms)
 
+    def content(self) -> tuple[float, list[list[Path]]]:
+        """What tells it from another in a run: each room's files, wherever the folder lies."""
+        return self.held_out, [self.rooms[room] for room in sorted(self.rooms)]
+
     def files(self, seed: int, side: Side) -> list[Path]:
         generator, names = np.random.default_rng(seed), sorted(self.rooms)
         generator.shuffle(names)
