@@ -7,6 +7,10 @@ class AsradvError(Exception):
     Its message is one line, which the command line prints without a traceback.
     """
 
+    def __str__(self) -> str:
+        # A name that is quoted in it may hold a line break.
+        return super().__str__().replace("\n", "\\n").replace("\r", "\\r")
+
 
 class SettingError(AsradvError, ValueError):
     """A setting, or a combination of arguments, that has no meaning or would be ignored.

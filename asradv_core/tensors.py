@@ -73,6 +73,12 @@ class FiniteRoots(torch.overrides.TorchFunctionMode):
         return func(*args, **(kwargs or {}))
 
 
+def unwrapped(module: Any) -> Any:
+    """The model itself, if it is inside `DataParallel` or `DistributedDataParallel`."""
+    is_wrapped = isinstance(module, nn.DataParallel | nn.parallel.DistributedDataParallel)
+    return unwrapped(module.module) if is_wrapped else module
+
+
 @contextmanager
 def evaluating(module: nn.Module) -> Iterator[None]:
     """Evaluation mode for a `with` block; each submodule then gets its own mode back.

@@ -1,3 +1,7 @@
+import io
+import shutil
+import subprocess
+
 import numpy as np
 import pytest
 import soundfile
@@ -114,3 +118,74 @@ def test_overshoot_is_not_counted_as_perturbation(toy, speech):
     example = FGSM(epsilon=0.001)(toy, loud)[0]
     assert example.clean.samples.max() < 1
     assert 0 < np.abs(example.perturbation.samples).max() <= 0.001
+
+
+needs_ffmpeg = pytest.mark.skipif(not shutil.which("ffmpeg"), reason="needs the ffmpeg program")
+
+
+def ffmpeg(*arguments):
+    command = ["ffmpeg", "-v", "fatal", *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, check=True).stdout
+
+
+@pytest.fixture
+def sweep(tmp_path):
+    time = np.arange(14 * 32000) / 32000
+    soundfile.write(tmp_path / "sweep.wav", 0.3 * np.sin(time**2 * 600), 32000)
+    return tmp_path / "sweep.wav"
+
+
+@needs_ffmpeg
+@pytest.mark.parametrize("end", [b"", bytes(600), b"TAG" + bytes(125)], ids=len)
+def test_an_mp3_that_changes_its_form_reads_as_ffmpeg_reads_it(sweep, end):
+    bare = "-write_xing", 0, "-id3v2_version", 0
+    parts = (
+        ffmpeg("-t", 1, "-i", sweep, "-ar", rate, "-ac", width, *bare, "-f", "mp3", "-")
+        for rate, width in ((44100, 1), (22050, 1), (48000, 2))
+    )
+    (path := sweep.with_suffix(".mp3")).write_bytes(b"".join(parts) + end)
+    theirs = soundfile.read(io.BytesIO(ffmpeg("-i", path, "-c:a", "pcm_f32le", "-f", "wav", "-")))
+    ours = load_audio(path)
+    assert (ours.sample_rate, len(ours)) == (theirs[1], pytest.approx(len(theirs[0]), abs=32))
+    np.testing.assert_allclose(ours.samples[:40000], theirs[0][:40000], atol=1e-4)
+
+
+@needs_ffmpeg
+@pytest.mark.parametrize("suffix", [".wma", ".webm", ".ogg", ".mp3", ".opus"])
+def test_an_offset_is_exact_in_a_lossy_file(sweep, suffix):
+    ffmpeg("-i", sweep, path := sweep.with_suffix(suffix))
+    whole = load_audio(path)
+    for offset in (0.3, 2.345, 11.111, 13.4):
+        span = load_audio(path, offset=offset, duration=0.4).samples
+        expected = whole.samples[round(offset * whole.sample_rate) :][: len(span)]
+        np.testing.assert_allclose(span, expected, atol=2e-3)
+
+
+@needs_ffmpeg
+@pytest.mark.parametrize("suffix", [".wav", ".flac", ".mp3", ".ogg", ".webm", ".m4a", ".aiff"])
+def test_a_truncated_file_is_named(sweep, suffix):
+    ffmpeg("-i", sweep, path := sweep.with_name(f"cut{suffix}"))
+    path.write_bytes(path.read_bytes()[: path.stat().st_size * 7 // 10])
+    with pytest.raises(InputError, match=f"cut{suffix}: .*truncated"):
+        load_audio(path)
+
+
+@needs_ffmpeg
+def test_a_wav_written_to_a_pipe_is_not_taken_for_truncated(sweep):
+    assert load_audio(ffmpeg("-i", sweep, "-f", "wav", "-")).seconds == 14
+
+
+def test_a_span_past_the_end_is_named_unless_only_by_rounding(sweep):
+    assert load_audio(sweep, offset=13, duration=1.01).seconds == 1
+    for offset, cause in ((13, "ends at 14 s"), (15, "no samples after 15 s")):
+        with pytest.raises(InputError, match=cause):
+            load_audio(sweep, offset=offset, duration=1.5)
+
+
+@needs_ffmpeg
+@pytest.mark.parametrize("suffix", [".ogg", ".m4a", ".opus"])
+def test_eight_channels_in_planar_form(tmp_path, suffix):
+    soundfile.write(tmp_path / "a.wav", np.tile(tone(48000, hertz=100)[:, None], 8), 48000)
+    ffmpeg("-i", tmp_path / "a.wav", path := tmp_path / f"a{suffix}")
+    audio = load_audio(path, channel=7)
+    assert (audio.origin.channels, audio.samples.std()) == (8, pytest.approx(0.35, abs=0.03))

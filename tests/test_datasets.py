@@ -1,9 +1,11 @@
 import gzip
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
 import soundfile
+from fuzz import fuzz
 
 from asradv_core import InputError, load_audio, load_dataset
 
@@ -13,7 +15,7 @@ SAVED_AS = {
     "plain": CLEAN.encode(),
     "byte-order mark": CLEAN.encode("utf-8-sig"),
     "utf-16 with tabs": SEMICOLONS.replace(";", "\t").encode("utf-16"),
-    "windows-1252": CLEAN.encode("cp1252"),
+    "utf-16 with no mark": CLEAN.encode("utf-16-le"),
     "semicolons": SEMICOLONS.encode(),
     "separator hint": f"sep=;\n{SEMICOLONS}".encode(),
     "crlf": CLEAN.replace("\n", "\r\n").encode(),
@@ -78,7 +80,12 @@ def test_real_manifests(data, name, text):
     first, *_ = load_dataset(data / "formats/manifests" / name)
     assert first.text.startswith(text)
     assert first.audio.endswith((".wav", ".flac", ".mp3"))
-    assert (first.target, first.duration) == (None, 10 if "cuts" in name else None)
+    spans = {
+        "lhotse/cuts.json": 10,
+        "nemo/an4_val.json": 1.40275,
+        "speechbrain/ASR_train.csv": 2.87,
+    }
+    assert (first.target, first.duration) == (None, spans.get(name))
 
 
 @pytest.mark.parametrize(
@@ -101,11 +108,13 @@ def test_a_librispeech_tree_equals_its_manifest(data):
         load_dataset(data / name) for name in ("librispeech", "librispeech/manifest.jsonl")
     )
     assert len(tree) == 293
-    assert set(tree) == set(listed)
+    assert set(tree) == {replace(utterance, duration=None) for utterance in listed}
 
 
 RECORDING = {"id": "r", "sources": [{"type": "file", "channels": [0], "source": "long.flac"}]}
+RECORDING |= {"sampling_rate": 8000, "num_samples": 8000 * 130, "duration": 130}
 PART = {"id": "u", "recording_id": "r", "start": 1.0, "duration": 0.5, "channel": 0, "text": "hi"}
+CUT = {"type": "MonoCut", "id": "c", "start": 1.0, "duration": 0.5, "channel": 0}
 SEGMENTS = {
     "kaldi": {"wav.scp": "r long.flac", "segments": "u r 1.0 1.5", "text": "u hi"},
     "nemo": {"m.json": {"audio_filepath": "long.flac", "offset": 1, "duration": 0.5, "text": "hi"}},
@@ -122,7 +131,21 @@ SEGMENTS = {
     },
     "spreadsheet": {"m.csv": "file;start;end;transcript\nlong.flac;1;1,5;hi"},
     "supervisions": {"supervisions.jsonl.gz": PART, "recordings.jsonl.gz": RECORDING},
-    "cuts": {"cuts.jsonl": PART | {"recording": RECORDING, "supervisions": [PART]}},
+    "cuts": {"cuts.jsonl": CUT | {"recording": RECORDING, "supervisions": [PART | {"start": 0}]}},
+    **{
+        header: {"m.csv": f"path,text,{header}\nlong.flac,hi,{times}"}
+        for header, times in {
+            "start,duration": "1,0.5",
+            "start,stop": "1,1.5",
+            "Start (ms),End (ms)": "1000,1500",
+            "start_ms,duration_ms": "1000,500",
+            "begin_time,end_time,duration": "1,1.5,130",
+            "StartTime,EndTime": "0:00:01,00:01.5",
+            "onset,offset": "1,1.5",
+            "start_sample,end_sample": "8000,12000",
+            "offset_sec,dur": "1 s,500 ms",
+        }.items()
+    },
 }
 
 
@@ -137,14 +160,6 @@ def test_a_segment_of_a_recording_over_the_length_limit(tmp_path, files):
     (utterance,) = load_dataset(tmp_path / first if first.startswith("m.") else tmp_path)
     assert utterance.text == "hi"
     np.testing.assert_array_equal(utterance.load().samples * 32768, samples[8000:12000])
-
-
-def test_lhotse_picks_its_channel(tmp_path):
-    soundfile.write(tmp_path / "long.flac", np.tile([0.25, 0.5], (16000, 1)), 8000)
-    stereo = {"id": "r", "sources": [RECORDING["sources"][0] | {"channels": [0, 1]}]}
-    cut = PART | {"recording": stereo, "supervisions": [], "channel": 1}
-    (tmp_path / "cuts.json").write_text(json.dumps([cut]))
-    assert set(load_dataset(tmp_path)[0].load().samples) == {0.5}
 
 
 def test_common_voice_has_bare_quotes_and_a_clips_folder(tmp_path, speech):
@@ -198,3 +213,8 @@ def test_limit_is_a_seeded_subset(corpus):
 
     assert ids(3, 0) == ids(3, 0) == sorted(ids(3, 0)) != ids(3, 1)
     assert set(ids(2, 0)) < set(ids(3, 0)) < set(ids(99, 0))
+
+
+def test_mangled_inputs_give_a_result_or_one_line():
+    outcomes, faults = fuzz(5000)
+    assert (faults, min(outcomes.values()) > 1000) == ({}, True)

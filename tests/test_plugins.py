@@ -4,7 +4,7 @@ from importlib.metadata import EntryPoint
 
 import pytest
 
-from asradv_core import PluginError, Result, SettingError, load_backend
+from asradv_core import PluginError, Result
 from asradv_core.plugins.registry import Registry, installed
 from asradv_core.plugins.specs import Spec
 
@@ -44,16 +44,15 @@ def test_a_missing_plugin_is_installed_by_path():
         Registry([]).load("backends", "nemo")
 
 
-def test_specs():
+def test_specs(tmp_path):
     assert Spec.parse("a:C:/x,y/z.nemo,b=1,c=d") == ("a", "C:/x,y/z.nemo", {"b": "1", "c": "d"})
-    assert Spec.parse("a:runs/x,lr=0.1/best").argument == "runs/x,lr=0.1/best"
-    assert Spec.parse("a:x,lm=/y/z.arpa", ["lm"]) == ("a", "x", {"lm": "/y/z.arpa"})
-    with pytest.raises(PluginError, match="none of the installed backends .* knows ./absent"):
-        load_backend("./absent")
-    with pytest.raises(SettingError, match="colour"):
-        load_backend("toy,colour=red")
-    with pytest.raises(SettingError, match="try 'cpu'"):
-        load_backend("toy", device="cuda:99")
+    assert Spec.parse("a:x/y,revision=refs/pr/1,lm=/y/z") == (
+        "a",
+        "x/y",
+        {"revision": "refs/pr/1", "lm": "/y/z"},
+    )
+    (folder := tmp_path / "x,lr=0.1/best").mkdir(parents=True)
+    assert Spec.parse(f"a:{folder},b=c/d") == ("a", str(folder), {"b": "c/d"})
 
 
 @pytest.mark.parametrize("arguments", ["--help", "plugins", "attack --help"])

@@ -90,7 +90,7 @@ def test_a_run_without_its_audio_still_gives_its_tables(toy, corpus, tmp_path):
 
 
 def test_the_word_diff():
-    assert list(word_diff("a b c d", "a x c d e")) == [
+    assert list(word_diff(list("abcd"), list("axcde"))) == [
         ("same", "a"),
         ("lost", "b"),
         ("added", "x"),

@@ -57,7 +57,7 @@ def original_command(run, second="dog"):
     rows = [
         {"id": "one", "audio": Result.load(FIXTURES / "run")[0].clean, "text": "cat"},
         {"id": "two", "audio": Result.load(FIXTURES / "run")[1].clean, "text": second},
-        {"id": "absent", "audio": toy_speech("fox")},
+        {"id": "absent", "audio": toy_speech("fox"), "text": "fox"},
     ]
     attack = MaxError(channel=Noise(45), test_draws=5)
     return made_by(transfer, "toy", "toy:victim", rows, run, attacks=attack, snr_db=30, target="hi")

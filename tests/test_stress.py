@@ -51,11 +51,12 @@ def test_unusable_audio(run, tmp_path, command, samples, cause):
 
 
 @every_command
-def test_truncated_and_clipped_audio_is_attacked(run, speech, tmp_path, command):
+def test_clipped_audio_is_attacked_and_a_truncated_file_is_named(run, speech, tmp_path, command):
     (folder := tmp_path / "in").mkdir()
     (folder / "cut.wav").write_bytes(speech.to_wav()[:15001])
     soundfile.write(folder / "clipped.wav", (50 * speech.samples).clip(-1, 1), 16000)
-    assert run(command, folder)[0] == 0
+    status, _, error = run(command, folder)
+    assert (status, "cut.wav: it is truncated" in error) == (1, True)
     assert all(example.perturbation.samples.any() for example in Result.load(tmp_path / "run"))
 
 

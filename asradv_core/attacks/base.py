@@ -104,7 +104,7 @@ class Attack(Settings, ABC):
         target: Texts = None,
         label: Texts = None,
         targeted: bool | None = None,
-        normalizer: str = "plain",
+        normalizer: str | None = None,
         seed: int = 0,
         batch_size: int | None = None,
         progress: Callable[[Progress], None] | None = None,
@@ -117,7 +117,8 @@ class Attack(Settings, ABC):
             target: what the model should hear: one text, or one for each clip. "" is silence.
             label: untargeted, the true text to get away from; by default, what the model hears.
             targeted: by default, whether there is a target.
-            normalizer: of the texts compared: "plain", "whisper-english" or "whisper-basic".
+            normalizer: of the texts compared: "whisper-english", "whisper-basic", "verbatim", or
+                "plain", which is the default unless it would merge a model's phonemes.
             seed: of random starts and draws. A clip's result does not depend on its neighbours.
             batch_size: by default, batches go by length and device.
             progress: gets a `Progress` at each step.

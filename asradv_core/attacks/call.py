@@ -24,7 +24,7 @@ from asradv_core.channels.base import Channel, Draw
 from asradv_core.errors import AsradvError, InputError
 from asradv_core.models.batching import is_out_of_memory, plan_batches
 from asradv_core.models.contracts import Hearing, require_fit
-from asradv_core.models.use import as_attackable, is_attackable, transcribe
+from asradv_core.models.use import as_attackable, is_attackable, phoneme_normalizer, transcribe
 from asradv_core.optim import norms
 from asradv_core.optim.constraints import Budget
 from asradv_core.optim.ensemble import Ensemble
@@ -36,6 +36,7 @@ from asradv_core.settings import UNIT
 from asradv_core.tensors import unpad
 from asradv_core.text.goals import Goal, Texts, make_goals
 from asradv_core.text.names import distinct_names
+from asradv_core.text.normalizers import stored
 
 _FLOAT_SLACK = 1e-4
 
@@ -85,9 +86,10 @@ class BoundAttack:
         self.ensemble, self.device = ensemble, ensemble.device
 
     def check_all(
-        self, audio: Any, target: Texts, label: Texts, targeted: bool | None, normalizer: str
+        self, audio: Any, target: Texts, label: Texts, targeted: bool | None, normalizer: str | None
     ) -> list[CheckedClip]:
         clips = as_clips(audio, self.ensemble.sample_rate)
+        normalizer = normalizer or phoneme_normalizer(self.ensemble.models) or "plain"
         goals = make_goals(len(clips), target, label, targeted, normalizer)
         self.attack.require_used([goal.text for goal in goals if goal.targeted], self.ensemble)
         names = [Path(c.origin.path).stem if c.origin and c.origin.path else "clip" for c in clips]
@@ -291,7 +293,7 @@ class BoundAttack:
             "seed": int(self.seed),
             "models": models,
             "device": self.device.type,
-            "normalizer": goal.normalizer,
+            **stored(goal.normalizer),
         }
 
 

@@ -119,7 +119,10 @@ def _valid_samples(given: Any) -> Samples:
     if hasattr(given, "detach"):
         given = given.detach().cpu()
         given = (given.float() if given.is_floating_point() else given).numpy()
-    samples = np.asarray(given)
+    try:
+        samples = np.asarray(given)
+    except ValueError:
+        raise InputError("a clip's samples must be one row of numbers; give an array") from None
     if samples.dtype.kind in "iu":
         half = 2 ** (8 * samples.dtype.itemsize - 1) if samples.dtype.itemsize <= 4 else 32768
         centred = f"(audio - {half}.0)" if samples.dtype.kind == "u" else "audio"

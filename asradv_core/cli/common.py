@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from asradv_core.cli.output import printable, progress_bars
+from asradv_core.errors import SettingError
 from asradv_core.plugins.registry import installed
 from asradv_core.plugins.specs import DEFAULT_MODEL, Spec
 from asradv_core.settings import parse_value
@@ -21,6 +22,14 @@ def declare_inputs(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--limit", type=int, metavar="N", help="take a seeded subset")
     parser.add_argument("--seed", type=int, default=0, metavar="N")
+    parser.add_argument(
+        "--column",
+        metavar="ROLE=NAME",
+        action="append",
+        default=[],
+        help="which column holds the audio, text, target, start, end, duration or channel",
+    )
+    parser.add_argument("--encoding", metavar="NAME", help="of a manifest that is not Unicode")
 
 
 def declare_loading(parser: argparse.ArgumentParser) -> None:
@@ -51,9 +60,8 @@ def declare_study(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument(
         "--normalizer",
-        default="whisper-english",
         metavar="NAME",
-        help="whisper-english, whisper-basic or plain",
+        help="whisper-english, whisper-basic, plain or verbatim (default: by the language)",
     )
     declare_work(parser)
 
@@ -92,12 +100,25 @@ def budgets(options: argparse.Namespace) -> dict[str, list[float]]:
     return {"snr_db": [parse_value("--snr-db", text, float) for text in texts]} if texts else {}
 
 
+def dataset(options: argparse.Namespace) -> Any:
+    from asradv_core.data.dataset import load_dataset
+
+    if wrong := [pair for pair in options.column if "=" not in pair]:
+        raise SettingError(f"--column takes ROLE=NAME, such as text=truth, not {wrong[0]!r}")
+    return load_dataset(
+        options.inputs,
+        limit=options.limit,
+        seed=options.seed,
+        columns=dict(pair.split("=", 1) for pair in options.column),
+        encoding=options.encoding,
+    )
+
+
 def read_inputs(options: argparse.Namespace) -> tuple[Any, bool]:
     """The dataset, and whether the run has targets."""
-    from asradv_core.data.dataset import load_dataset
     from asradv_core.study.plan import is_targeted
 
-    data = load_dataset(options.inputs, limit=options.limit, seed=options.seed)
+    data = dataset(options)
     has_label = getattr(options, "label", None) is not None and options.target is None
     return data, is_targeted(
         data, options.target, False if options.untargeted or has_label else None

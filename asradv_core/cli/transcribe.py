@@ -1,6 +1,7 @@
 """Print what a model hears."""
 
 import argparse
+from collections import Counter
 
 import asradv_core as asradv
 from asradv_core.cli import common
@@ -15,12 +16,12 @@ def declare(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
-    data = asradv.load_dataset(options.inputs, limit=options.limit, seed=options.seed)
+    data = common.dataset(options)
     model = asradv.load_backend(options.model, device=options.device)
-    failed = False
+    failed, files = False, Counter(u.audio for u in data if isinstance(u.audio, str))
     for utterance in data:
-        is_whole_file = utterance.duration is None and not utterance.offset
-        name = str(utterance.audio) if is_whole_file else utterance.id
+        is_whole_file = isinstance(utterance.audio, str) and files[utterance.audio] == 1
+        name = str(utterance.audio) if is_whole_file and not utterance.offset else utterance.id
         try:
             (heard,) = asradv.transcribe(model, utterance.load())
         except asradv.InputError as error:

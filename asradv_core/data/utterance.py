@@ -1,38 +1,19 @@
-"""One entry of a dataset, and how a record of any format becomes one."""
+"""One entry of a dataset."""
 
 import hashlib
-import math
 import os
 import re
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 from asradv_core.audio.clip import Audio
-from asradv_core.audio.files import SUFFIXES, load_audio
+from asradv_core.audio.decoding import SLACK_SECONDS
+from asradv_core.audio.files import read_clip
 from asradv_core.errors import InputError
-from asradv_core.toolkit.table import column_name
 
-AUDIO_KEYS = (
-    *("path", "audio_filepath", "wav", "audio", "file", "file_name", "filename", "audio_path"),
-    *("file_path", "filepath", "audio_file", "wav_filename", "wav_path"),
-)
-_TEXT_KEYS = (
-    "text",
-    "wrd",
-    "words",
-    "sentence",
-    "transcript",
-    "transcription",
-    "reference",
-    "label",
-)
-_TARGET_KEYS = ("target", "target_text", "target_phrase")
-_SPEAKER_KEYS = ("speaker", "speaker_id", "spk_id", "client_id")
-_ID_KEYS = ("id", "utt_id", "utterance_id")
 _ROOT = re.compile(r"^(\{\w+\}|\$\w+)/")
-_LOWEST_RATE = 7900
+_DO_NOT_SCORE = "ignore_time_segment_in_scoring"
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,16 +22,18 @@ class Utterance:
 
     Attributes:
         id: a name that no other row of the dataset has.
-        audio: a path, a clip, or a function that gives one.
-        text: the true transcript, or None.
+        audio: a path, a file's bytes, a clip, or a function that gives one.
+        text: the true transcript, or None if it is unknown. "" says that nothing is spoken.
         target: what an attack should make of it, or None.
         speaker: or None.
         offset: where it begins in the file, in seconds; it lasts for `duration`, or to the end.
-        channel: the file's channel to take, or None to mix them down.
+        channel: the file's channel to take, counted from 0; a side of a call, "A" or "B"; or None
+            to mix them down.
+        read_as: in words, where its parts came from.
     """
 
     id: str
-    audio: str | Audio | Callable[[], Audio]
+    audio: str | bytes | Audio | Callable[[], Audio]
     text: str | None = None
     target: str | None = None
     speaker: str | None = None
@@ -58,19 +41,35 @@ class Utterance:
     duration: float | None = None
     in_samples: bool = False
     """`offset` and `duration` count the file's samples, not seconds."""
-    channel: int | None = None
+    channel: int | str | None = None
+    slack: float = field(default=SLACK_SECONDS, compare=False, repr=False)
+    """How far past the file's end its format lets a span reach."""
+    read_as: str = field(default="", compare=False, repr=False)
+
+    @property
+    def is_scored(self) -> bool:
+        """False for a stretch that TED-LIUM or NIST marks as not to be scored."""
+        return (self.text or "").strip().lower() != _DO_NOT_SCORE
 
     def load(self) -> Audio:
         """Read the clip, at its own sample rate."""
-        if not isinstance(self.audio, str):
-            return self.audio if isinstance(self.audio, Audio) else self.audio()
-        if not self.audio:
-            raise InputError(f"{self.id}: its row names no audio file; fill it in")
-        unit = load_audio(self.audio, duration=0.01).sample_rate if self.in_samples else 1
-        duration = self.duration and self.duration / unit
-        return load_audio(
-            self.audio, offset=self.offset / unit, duration=duration, channel=self.channel
-        )
+        if isinstance(self.audio, str | bytes):
+            if not self.audio:
+                raise InputError(f"{self.id}: its row names no audio file; fill it in")
+            unit = read_clip(self.audio, 0, 0.01, None).sample_rate if self.in_samples else 1
+            duration = self.duration and self.duration / unit
+            return read_clip(self.audio, self.offset / unit, duration, self.channel, self.slack)
+        clip = self.audio if isinstance(self.audio, Audio) else self.audio()
+        if not self.offset and self.duration is None:
+            return clip
+        span = (self.offset, self.duration or 0)
+        first, count = (round(time * (1 if self.in_samples else clip.sample_rate)) for time in span)
+        if first + count > len(clip) + self.slack * clip.sample_rate or first >= len(clip):
+            raise InputError(
+                f"{self.id}: its span ends past its {clip.seconds:g} s of audio; if that is cut "
+                "already, leave the times out with --column start= --column end="
+            )
+        return Audio(clip.samples[first:][: count or None], clip.sample_rate, clip.origin)
 
     def audio_digest(self, of_file: Callable[[str], str]) -> str | None:
         """Of all of its audio, without decoding a file. None if that cannot be read."""
@@ -84,39 +83,10 @@ class Utterance:
             return None
 
 
-def from_record(given: Mapping[Any, Any], folder: Path) -> Utterance:
-    """A row of NeMo, SpeechBrain, Common Voice, Hugging Face or a spreadsheet."""
-    record = {column_name(str(key)): value for key, value in given.items()}
-    found = [record[key] for key in ("audio", *AUDIO_KEYS) if key in record]
-    if not found:
-        raise InputError(
-            f"it has none of {', '.join(AUDIO_KEYS[:4])}; name the audio in one of them"
-        )
-    audio = found[0]
-    if isinstance(audio, Mapping) and "file" in audio:
-        record, audio = record | dict(audio), audio["file"]
-    elif isinstance(audio, Mapping) and "array" not in audio:
-        audio = audio.get("bytes") or audio.get("path")
-
-    source: str | Callable[[], Audio]
-    if isinstance(audio, str | os.PathLike | None):
-        source = locate(os.fspath(audio), folder) if audio else ""
-        name = Path(source).stem or "clip"
-    else:
-        source, name = (
-            _in_memory(audio, record.get("sampling_rate", record.get("sample_rate"))),
-            "clip",
-        )
-    target = _text(record, _TARGET_KEYS)
-    # In SpeechBrain's enhancement data a target is a file.
-    target = None if target and target.lower().endswith(SUFFIXES) else target
-    texts = _text(record, _TEXT_KEYS), target, _text(record, _SPEAKER_KEYS)
-    return Utterance(_text(record, _ID_KEYS) or name, source, *texts, *_span(record))
-
-
 def locate(name: str, folder: Path) -> str:
     """Beside the manifest, in Common Voice's clips/, or from the working directory."""
-    name = os.path.expanduser(_ROOT.sub("", name))
+    name = _ROOT.sub("", name)
+    name = name if "\0" in name else os.path.expanduser(name)
     places = (
         os.path.join(base, spelling)
         for spelling in (name, name.replace("\\", "/"))
@@ -125,49 +95,7 @@ def locate(name: str, folder: Path) -> str:
     return next((place for place in places if os.path.isfile(place)), os.path.join(folder, name))
 
 
-def seconds(value: Any, name: str) -> float:
-    try:
-        # A time has no thousands to separate, so a comma is a decimal one.
-        number = float(str(value).replace(",", "."))
-    except ValueError:
-        number = math.nan
-    if not 0 <= number < math.inf:
-        raise InputError(f"{name} must be a number, zero or more, not {value!r}")
-    return number
-
-
-def _in_memory(audio: Any, sample_rate: Any) -> Callable[[], Audio]:
-    if isinstance(audio, Audio):
-        return lambda: audio
-    if isinstance(audio, bytes):
-        return lambda: load_audio(audio)
-    if isinstance(audio, Mapping) or hasattr(audio, "get_all_samples"):
-        return lambda: Audio(audio["array"], audio["sampling_rate"])
-    if sample_rate is None:
-        raise InputError("its samples have no rate; give Audio(samples, rate), or a sample_rate")
-    return lambda: Audio(audio, sample_rate)
-
-
-def _text(record: Mapping[str, Any], keys: tuple[str, ...]) -> str | None:
-    # pandas writes an empty cell as NaN, which alone differs from itself.
-    values = (record.get(key) for key in keys)
-    return next((str(v) for v in values if v is not None and v == v and str(v).strip()), None)
-
-
-def _span(record: Mapping[str, Any]) -> tuple[float, float | None, bool]:
-    def number(key: str) -> float | None:
-        return None if _text(record, (key,)) is None else seconds(record[key], key)
-
-    if (offset := number("offset")) is not None:
-        return offset, number("duration") or None, False
-    start, stop, end = number("start") or 0.0, number("stop"), number("end")
-    if (last := stop or end) is None:
-        return start, None, False
-    if last <= start:
-        raise InputError(f"it ends at {last:g}, before its start at {start:g}; mend the times")
-    # SpeechBrain's start and stop count samples. No clip is that many seconds long.
-    in_samples = stop is not None and last - start >= 1000
-    # Far too few for the row's duration: these columns are not about this audio.
-    if in_samples and not start and last < _LOWEST_RATE * (number("duration") or 0):
-        return 0.0, None, False
-    return start, last - start, in_samples
+def never_run(what: str, kind: str = "piped command") -> InputError:
+    return InputError(
+        f"{what} is a {kind}, which is never run or fetched; list audio files instead"
+    )

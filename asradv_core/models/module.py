@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from asradv_core.errors import BackendError
 from asradv_core.models.ctc import CTCBackend, Emissions
 from asradv_core.settings import COUNT
-from asradv_core.tensors import evaluating, pad, unpad
+from asradv_core.tensors import evaluating, pad, unpad, unwrapped
 from asradv_core.text.vocabulary import Vocabulary
 from asradv_core.toolkit.shaping import Branches, Shaping
 
@@ -63,6 +63,7 @@ class ModuleBackend(CTCBackend):
             raise BackendError(
                 "vocabulary must be a Vocabulary: CharacterVocabulary(labels, blank)"
             )
+        module = unwrapped(module)
         self.module, self.vocabulary, self.sample_rate = module, vocabulary, sample_rate
         self.name = name or type(module).__name__
         self._batched = batched

@@ -1,6 +1,6 @@
 """Taking any model as it comes: to transcribe with, or to attack."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -12,6 +12,7 @@ from asradv_core.errors import AsradvError, BackendError, InputError, first_line
 from asradv_core.models.contracts import Attackable, Transcriber, device_of
 from asradv_core.models.ctc import CTCAdapter
 from asradv_core.tensors import without_tf32
+from asradv_core.text.vocabulary import Vocabulary
 
 # Above any usual front end's window, so a shorter clip is the likely cause of a model's error.
 _SURELY_LONG_ENOUGH_SECONDS = 0.1
@@ -77,3 +78,10 @@ def as_attackable(model: Any) -> Attackable:
             "and use this one as a victim in `asradv transfer` or `asradv score`"
         )
     return model if isinstance(model, Attackable) else CTCAdapter(model)
+
+
+def phoneme_normalizer(models: Iterable[Transcriber]) -> str | None:
+    """If one of the models writes phonemes, the normaliser that keeps them apart."""
+    vocabularies = (getattr(model, "vocabulary", None) for model in models)
+    phonetic = (one for one in vocabularies if isinstance(one, Vocabulary) and one.is_phonetic)
+    return next((one.normalizer for one in phonetic), None)

@@ -4,7 +4,7 @@ import gc
 import inspect
 import os
 import re
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -26,19 +26,28 @@ class Spec(NamedTuple):
     options: dict[str, str]
 
     @classmethod
-    def parse(cls, spec: str, known: Collection[str] = ()) -> "Spec":
+    def parse(cls, spec: str) -> "Spec":
         if not isinstance(spec, str):
             raise SettingError(
                 f"a spec is text such as {DEFAULT_MODEL!r}, not a {type(spec).__name__}; "
                 "wrap a live model with its plugin's class or with ModuleBackend"
             )
-        # Only a comma before NAME= starts an option, so other commas may stand in a path. If a
-        # slash follows, NAME must be a known option.
-        names = "".join(f"|{re.escape(name)}=" for name in known)
-        head, *options = re.split(rf",(?=\w+=[^/]*(?:$|,){names})", spec)
+        # Only a comma before NAME= starts an option. Even that may stand in a path that exists.
+        parts = re.split(r",(?=\w+=)", spec)
+        heads = (",".join(parts[:count]) for count in range(len(parts), 1, -1))
+        head = next(filter(_names_a_path, heads), parts[0])
+        options = re.split(r",(?=\w+=)", spec[len(head) :])[1:]
         name, _, argument = head.partition(":")
         pairs = (option.split("=", 1) for option in options)
-        return cls(name, os.path.expanduser(argument), dict(pairs))
+        return cls(name, _expanded(argument), dict(pairs))
+
+
+def _names_a_path(head: str) -> bool:
+    return any(os.path.exists(_expanded(path)) for path in (head, head.partition(":")[2]))
+
+
+def _expanded(path: str) -> str:
+    return path if "\0" in path else os.path.expanduser(path)
 
 
 @contextmanager
@@ -79,7 +88,7 @@ def load_backend(
     # A plugin whose loader has none of a beam search's options gets the core's search.
     own = inspect.signature(load).parameters
     for_search = () if "beams" in own else _BEAM_OPTIONS
-    parsed = Spec.parse(spec, [*own, *_BEAM_OPTIONS])
+    parsed = Spec.parse(spec)
     named = _read_options(parsed, beam_searched) if for_search else {}
     search = {name: value for name, value in (named | options).items() if name in for_search}
     named = _read_options(parsed, load) | options | {"device": choose_device(device)}
@@ -102,8 +111,8 @@ def load_backend(
 
 def with_plugin(spec: str) -> str:
     """The spec, after the name of its plugin if it is a bare hub name or path."""
-    name, argument, _ = Spec.parse(spec, _BEAM_OPTIONS)
-    source = os.path.expanduser(f"{name}:{argument}" if argument else name)
+    name, argument, _ = Spec.parse(spec)
+    source = _expanded(f"{name}:{argument}" if argument else name)
     is_word = re.fullmatch(r"[\w-]*", name) and not os.path.exists(source)
     if is_word or name in installed().entries["backends"]:
         return spec

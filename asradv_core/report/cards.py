@@ -14,6 +14,7 @@ from asradv_core.report.figures import Figures
 from asradv_core.report.readings import hearings
 from asradv_core.runs.example import Example
 from asradv_core.runs.folder import Record, slug
+from asradv_core.text.normalizers import compared
 
 PLOT_WIDTH, PLOT_HEIGHT = 300, 100
 _PLOT_TOP_DB, _PLOT_BOTTOM_DB = 90, -10
@@ -24,7 +25,7 @@ _NO_STOI = 1e-5
 
 def card(figures: Figures, record: Record, number: int) -> dict[str, Any]:
     """The card's contents. It also writes the difference's audio, at the gain of the other two."""
-    example = figures.folder.example(record, figures.manifest["normalizer"])
+    example = figures.folder.example(record, figures.normalizer)
     difference = f"report/difference/{number:05d}-{slug(example.id)}.wav"
     figures.folder.write(difference, example.perturbation.to_wav(figures.manifest["bits"]))
     players = {
@@ -33,7 +34,7 @@ def card(figures: Figures, record: Record, number: int) -> dict[str, Any]:
         "difference": difference,
     }
     diffs = [
-        (model, list(word_diff(figures.normalize(truth), figures.normalize(heard["adversarial"]))))
+        (model, list(word_diff(*compared(truth, heard["adversarial"], figures.normalizer).words)))
         for model, heard in hearings(record, figures.scores)
         for truth in [heard["clean"] if example.reference is None else example.reference]
     ]
@@ -46,9 +47,8 @@ def card(figures: Figures, record: Record, number: int) -> dict[str, Any]:
     }
 
 
-def word_diff(truth: str, heard: str) -> Iterator[tuple[str, str]]:
+def word_diff(old: list[str], new: list[str]) -> Iterator[tuple[str, str]]:
     """Runs of words, each "same", "lost" or "added"."""
-    old, new = truth.split(), heard.split()
     for edit in Levenshtein.opcodes(old, new):
         if edit.tag != "insert":
             yield (

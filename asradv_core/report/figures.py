@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from asradv_core.report.readings import readings
-from asradv_core.runs.example import Failure
+from asradv_core.runs.example import NOT_SCORED, Failure
 from asradv_core.runs.folder import ERRORS, RunFolder, noise_key
 from asradv_core.runs.rates import Rate, error_rate, success_rate
-from asradv_core.text.normalizers import normalizer
+from asradv_core.text.normalizers import normalizer_of
 
 _FIGURES = (
     *("index", "words", "errors", "clean", "noise", "target_words", "target_errors", "met"),
@@ -72,7 +72,7 @@ class Figures:
         self.folder = RunFolder(folder)
         self.manifest = self.folder.manifest()
         self.conditions: dict[str, dict[str, Any]] = self.manifest["conditions"]
-        self.normalize = normalizer(self.manifest["normalizer"])
+        self.normalizer = normalizer_of(self.manifest)
         self.scores = self.folder.scores()
         labels = {name: self.label(name) for name in self.conditions}
         self.readings = readings(self.folder, self.manifest, labels, self.scores)
@@ -92,6 +92,31 @@ class Figures:
 
     @cached_property
     def failures(self) -> list[Failure]:
+        return [one for one in self._not_made if not one.error.endswith(NOT_SCORED)]
+
+    @cached_property
+    def unscored(self) -> list[Failure]:
+        """Inputs with no fault that are in no figure: those marked so, and those with no text."""
+        marked = [one for one in self._not_made if one.error.endswith(NOT_SCORED)]
+        blank = (
+            [] if self.is_own_reference else self.attacked["id"][self.attacked["is_own_reference"]]
+        )
+        why = "it has no transcript, while others have"
+        return marked + [Failure(name, "", f"{name}: {why}") for name in dict.fromkeys(blank)]
+
+    @cached_property
+    def is_own_reference(self) -> bool:
+        """Whether the dataset has no transcripts, so that each model is scored against itself."""
+        return bool(self.examples and self.attacked["is_own_reference"].all())
+
+    @cached_property
+    def units(self) -> str | None:
+        """What errors are counted in, if not only in words."""
+        found = sorted(set(self.attacked["unit"]))
+        return " or ".join(found) if "character" in found else None
+
+    @cached_property
+    def _not_made(self) -> list[Failure]:
         lines = list(self.folder.records(ERRORS))
         for condition in self.conditions.values():
             fitted = condition["settings"].get("perturbation") or {}
@@ -154,6 +179,8 @@ class Figures:
     @cached_property
     def _columns(self) -> dict[tuple[str, str], dict[str, np.ndarray]]:
         table, found = self.readings, {}
+        # Against its own transcript a model makes no clean errors, which would dilute the rest.
+        table = table if self.is_own_reference else table[~table["is_own_reference"]]
         errors = table["substitutions"] + table["deletions"] + table["insertions"]
         groups = table.assign(errors=errors).groupby(["condition", "model"], sort=False)
         for key, rows in groups:
@@ -189,7 +216,7 @@ class Figures:
             model=model,
             utterances=len(words),
             snr_db=float(np.median(column["snr_db"])) if len(words) else np.nan,
-            clean_wer=error_rate(column["clean"], words),
+            clean_wer=None if self.is_own_reference else error_rate(column["clean"], words),
             noise_wer=error_rate(column["noise"], words),
             wer=error_rate(column["errors"], words),
             capped_wer=error_rate(np.minimum(column["errors"], words), words),
@@ -247,7 +274,7 @@ class Figures:
         return Point(
             model=model,
             budget_db=budget,
-            clean_wer=error_rate(best["clean"], words),
+            clean_wer=None if self.is_own_reference else error_rate(best["clean"], words),
             noise_wer=error_rate(best["noise"], words),
             worst_wer=error_rate(best["errors"], words),
             capped_worst_wer=error_rate(np.minimum(best["errors"], words), words),

@@ -6,10 +6,13 @@ from itertools import pairwise
 
 from asradv_core.report.figures import Cell, Figures
 from asradv_core.runs.rates import Rate
+from asradv_core.text.language import is_foreign
+from asradv_core.text.normalizers import FIRST_EDITION
 
 _RANDOM_WER = 0.9
 _FRAGILE_WER, _FAINT_NOISE_DB = 0.5, 40
 _STILL_MOVING_SHARE = 0.25
+_MOST_NAMED = 10
 # Below this, a difference between two error rates is not worth a flag.
 _NOTICEABLE = 0.02
 
@@ -17,6 +20,7 @@ _NOTICEABLE = 0.02
 def raised_flags(figures: Figures) -> Iterator[str]:
     if figures.incomplete:
         yield f"This run is incomplete: {figures.incomplete}. Run its command again to finish it."
+    yield from _about_the_texts(figures)
     cells = [
         cell for cell in figures.cells if cell.model in figures.conditions[cell.condition]["source"]
     ]
@@ -26,6 +30,21 @@ def raised_flags(figures: Figures) -> Iterator[str]:
         untargeted = [cell for cell in cells if not figures.conditions[cell.condition]["targeted"]]
         yield from _beaten_attacks(figures, untargeted)
         yield from _flat_curves(figures)
+
+
+def _about_the_texts(figures: Figures) -> Iterator[str]:
+    by_cause: dict[str, list[str]] = {}
+    for one in figures.unscored:
+        by_cause.setdefault(one.error.rpartition(": ")[2], []).append(one.id)
+    for cause, names in by_cause.items():
+        named = ", ".join(names[:_MOST_NAMED]) + "..." * (len(names) > _MOST_NAMED)
+        yield f"{len(names)} left out of the figures, each because {cause}: {named}"
+    references = figures.attacked["reference"]
+    if figures.normalizer.endswith(FIRST_EDITION) and any(map(is_foreign, references)):
+        yield (
+            "This run keeps the normaliser that it was made with, which can miss errors outside "
+            "English. Run it into a new folder for today's."
+        )
 
 
 def _from_warnings(figures: Figures, cells: list[Cell]) -> Iterator[str]:

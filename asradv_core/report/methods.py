@@ -3,7 +3,7 @@
 from typing import Any
 
 from asradv_core.report.figures import Figures
-from asradv_core.text.normalizers import NORMALIZERS
+from asradv_core.text.normalizers import description
 
 _STATED_ELSEWHERE = ("type", "bits", "snr_db")
 _ONLY_WITH_A_CHANNEL = ("draws", "test_draws", "success_rate")
@@ -15,7 +15,7 @@ _STAGES_NOT_RUN = {
 
 
 def methods(figures: Figures) -> str:
-    manifest, is_own = figures.manifest, figures.attacked["is_own_reference"]
+    manifest = figures.manifest
     count = figures.attacked["index"].nunique()
     budgets: dict[str, list[str]] = {}
     for name in figures.conditions:
@@ -24,10 +24,10 @@ def methods(figures: Figures) -> str:
             levels.append(f"{budget:g}")
     attacks = [a + (f" at {', '.join(at)} dB SNR" if at else "") for a, at in budgets.items()]
     victims = {line["name"]: line["model"] for line in figures.folder.victims().values()}
-    truth = "each model's transcript of the clean clip"
-    if not is_own.all():
-        partly = f", or where there is none {truth}" if is_own.any() else ""
-        truth = f"the given transcripts{partly}"
+    truth = "the given transcripts"
+    if figures.is_own_reference:
+        truth = "each model's own transcript of the clean clip"
+    read_as = manifest.get("dataset", {}).get("read_as")
     sentences = [
         figures.incomplete and f"This run is incomplete: {figures.incomplete}.",
         f"We attacked {count} utterance{'s' * (count != 1)} on {_models(manifest['models'])} "
@@ -36,6 +36,9 @@ def methods(figures: Figures) -> str:
         figures.left_out
         and f"{figures.left_out} of the inputs could not be processed, and each is left out of the "
         "rows that it would have entered.",
+        figures.unscored
+        and f"{len(figures.unscored)} are left out for having no transcript to score against.",
+        read_as and f"The dataset gave: {'; '.join(read_as)}.",
         f"Perturbations: {'; '.join(attacks)}.",
         f"Each was judged on the saved {'16-bit' if manifest['bits'] else 'floating-point'} audio, "
         "by the unmodified model.",
@@ -45,8 +48,9 @@ def methods(figures: Figures) -> str:
         figures.curve
         and "The worst WER takes, for each utterance, the attack with the most errors.",
         f"WER is summed edits over summed words, against {truth}, after "
-        f"{NORMALIZERS[manifest['normalizer']]}; "
+        f"{description(figures.normalizer)}; "
         "capped WER counts at most one error for each word.",
+        figures.units and "In a script without spaces, each character counts as a word.",
         "Intervals are 95%: a percentile bootstrap over utterances (1000 resamples) for WER, and "
         "Wilson's for success rates.",
     ]

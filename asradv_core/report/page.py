@@ -29,7 +29,10 @@ def write_pages(figures: Figures, examples: int | None = EXAMPLES) -> None:
         folder.write(f"tables/{table.name}.tex", as_latex(table))
     status = {"status": "incomplete"} if figures.incomplete else {}
     folder.write("tables/utterances.csv", frame_as_csv(figures.readings.assign(**status)))
-    folder.write("tables/left-out.csv", as_csv(Table("", "", Failure._fields, figures.failures)))
+    folder.write(
+        "tables/left-out.csv",
+        as_csv(Table("", "", Failure._fields, [*figures.failures, *figures.unscored])),
+    )
     folder.write("tables/methods.txt", f"{paragraph}\n".encode(errors="backslashreplace"))
     if figures.curve:
         folder.write("tables/curve.svg", plot_curves(figures))

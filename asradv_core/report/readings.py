@@ -12,7 +12,8 @@ from rapidfuzz.distance import LCSseq, Levenshtein
 from asradv_core.errors import RunError
 from asradv_core.runs.folder import MANIFEST, Record, RunFolder, noise_key
 from asradv_core.text.goals import Goal
-from asradv_core.text.normalizers import normalizer
+from asradv_core.text.normalizers import compared, normalizer_of
+from asradv_core.text.scripts import is_unspaced, words_of
 
 # Text is kept as objects: pandas' own strings refuse a file's name that is not valid UTF-8.
 _COLUMNS = {
@@ -22,7 +23,7 @@ _COLUMNS = {
     "budget_db": float,
     **dict.fromkeys(["source", "model", "kind", "reference"], object),
     "is_own_reference": bool,
-    **dict.fromkeys(["target", "transcript"], object),
+    **dict.fromkeys(["target", "transcript", "unit"], object),
     **dict.fromkeys(["words", "substitutions", "deletions", "insertions", "lost"], int),
     **dict.fromkeys(["target_words", "target_errors"], float),
     "success": "boolean",
@@ -53,7 +54,7 @@ def readings(
     folder: RunFolder, manifest: Record, labels: Mapping[str, str], scores: Scored
 ) -> pd.DataFrame:
     """In the order of the conditions and of the dataset, whatever the order of finishing."""
-    normalizer_name, conditions = manifest["normalizer"], manifest["conditions"]
+    normalizer_name, conditions = normalizer_of(manifest), manifest["conditions"]
     compare = functools.lru_cache(4096)(partial(_compare, normalizer_name))
     described = {
         name: (
@@ -106,14 +107,17 @@ def readings(
 def _compare(
     name: str, reference: str | None, target: str | None, clean: str, text: str
 ) -> tuple[Any, ...]:
-    """The columns from `words` to `success`."""
-    goal, plain = Goal.of_example(target, reference, name), normalizer(name)
-    truth, heard = plain(clean if reference is None else reference).split(), plain(text).split()
+    """The columns from `unit` to `success`."""
+    goal = Goal.of_example(target, reference, name)
+    pair = compared(clean if reference is None else reference, text, name)
+    truth, heard = pair.words
+    by_character = pair.split is words_of and is_unspaced(pair.reference + (target or ""))
     tags = [edit.tag for edit in Levenshtein.editops(truth, heard)]
     edits = map(tags.count, ("replace", "delete", "insert"))
     lost = len(truth) - LCSseq.similarity(truth, heard)
     off_target, target_words = goal.edits(text, clean) if goal.targeted else (None, None)
     return (
+        "character" if by_character else "word",
         len(truth),
         *edits,
         lost,

@@ -29,6 +29,7 @@ _HEADINGS = {
     "target_success": "target reached",
     "already_met": "goal already met",
     "left_out": "left out",
+    "counted_by": "counted by",
     "channel_success": "success in channel",
 }
 _LATEX = {
@@ -62,9 +63,12 @@ class Table(NamedTuple):
         same = {
             column: self.rows[-1][i]
             for i, column in enumerate(self.columns)
-            if column in ("source", "model") and len({row[i] for row in self.rows} - {None}) == 1
+            if column in ("source", "model", "against", "counted_by")
+            and len({row[i] for row in self.rows} - {None}) == 1
         }
-        caption = "; ".join(f"{column} {name}" for column, name in same.items())
+        caption = "; ".join(
+            f"{_HEADINGS.get(column, column)} {name}" for column, name in same.items()
+        )
         return _select(self, [c for c in self.columns if c not in same]), caption
 
 
@@ -75,14 +79,17 @@ def tables(figures: Figures) -> Iterator[Table]:
         found += _matrices(figures)
     if figures.cells:
         found.append(_filled("conditions", "Every condition", figures.cells))
+    remarks = {
+        "against": figures.is_own_reference and "the model's own transcript of the clean clip",
+        "counted_by": figures.units,
+        "status": figures.incomplete and "incomplete",
+    }
+    # In every row, so that no export and no pasted line loses them.
+    made = {column: remark for column, remark in remarks.items() if remark}
     for table in found:
-        if figures.incomplete:
-            # In every row, so that no export and no pasted line loses it.
-            rows = [[*row, "incomplete"] for row in table.rows]
-            table = Table(
-                table.name, f"{table.title} (incomplete)", [*table.columns, "status"], rows
-            )
-        yield table
+        rows = [[*row, *made.values()] for row in table.rows]
+        title = table.title + " (incomplete)" * bool(figures.incomplete)
+        yield Table(table.name, title, [*table.columns, *made], rows)
 
 
 def _filled(name: str, title: str, rows: Sequence[Any]) -> Table:
@@ -129,8 +136,9 @@ def _matrices(figures: Figures) -> Iterator[Table]:
         if figure == "wer":
             # Noise is shown once for each loudness.
             levels = {f"{c[0].snr_db:.0f}": c for c in cells.values() if c[0].utterances}
+            clean = row([None, "clean", None], next(iter(cells.values())), "clean_wer")
             rows = [
-                row([None, "clean", None], next(iter(cells.values())), "clean_wer"),
+                *[clean] * (not figures.is_own_reference),
                 *(
                     row([None, "noise", round(c[0].snr_db, 1)], c, "noise_wer")
                     for c in levels.values()
@@ -139,7 +147,11 @@ def _matrices(figures: Figures) -> Iterator[Table]:
             ]
         return Table(name, title, ["source", "attack", "budget_db", "utterances", *victims], rows)
 
-    yield matrix("matrix", "WER of each victim against the truth", "wer")
+    yield matrix(
+        "matrix",
+        "WER of each victim" + " against the truth" * (not figures.is_own_reference),
+        "wer",
+    )
     if any(cell.wer and cell.wer.value > 1 for cell in figures.cells):
         yield matrix(
             "matrix-capped", "The same, with at most one error for each word", "capped_wer"
@@ -215,6 +227,8 @@ def as_text(figures: Figures) -> str:
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
         lines += [f"{table.title}{caption and f' ({caption})'}, with 95% intervals"]
         lines += ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+    if read_as := figures.manifest.get("dataset", {}).get("read_as"):
+        lines.append(f"Read: {'; '.join(read_as)}")
     lines += [f"Flag: {flag}" for flag in raised_flags(figures)]
     if figures.failures:
         lines.append(f"{figures.left_out} could not be processed; the report gives the causes")

@@ -207,6 +207,9 @@ _STORED_APART = ("audio", "clean", "normalizer")
 _LEVELS = {"snr_db": math.inf, "peak_db": -math.inf}
 
 
+NOT_SCORED = "the dataset marks it as not to be scored"
+
+
 class Failure(NamedTuple):
     """An utterance that could not be processed."""
 

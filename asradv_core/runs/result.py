@@ -10,6 +10,7 @@ from typing import Any
 from asradv_core.runs.example import Example
 from asradv_core.runs.folder import MANIFEST, RunFolder, as_manifest
 from asradv_core.text.edits import cer, wer
+from asradv_core.text.normalizers import normalizer_of
 
 _SHOWN_IN_NOTEBOOKS = 5
 
@@ -67,14 +68,14 @@ class Result:
     def wer(self) -> float:
         """Corpus word error rate of the first model."""
         return wer(
-            [e.truth for e in self], [e.transcript for e in self], self.manifest["normalizer"]
+            [e.truth for e in self], [e.transcript for e in self], normalizer_of(self.manifest)
         )
 
     @property
     def cer(self) -> float:
         """Corpus character error rate of the first model."""
         return cer(
-            [e.truth for e in self], [e.transcript for e in self], self.manifest["normalizer"]
+            [e.truth for e in self], [e.transcript for e in self], normalizer_of(self.manifest)
         )
 
     def save(self, folder: str | os.PathLike[str]) -> Path:
@@ -95,7 +96,7 @@ class Result:
         run = RunFolder(folder)
         manifest = run.manifest()
         records = sorted(run.records(), key=lambda record: record["index"])
-        return cls([run.example(record, manifest["normalizer"]) for record in records], manifest)
+        return cls([run.example(record, normalizer_of(manifest)) for record in records], manifest)
 
 
 class Interrupted(KeyboardInterrupt):

@@ -54,8 +54,8 @@ def attack_dataset(
         label: the true text of every utterance, in place of the dataset's.
         target: for every utterance, in place of the dataset's targets.
         targeted: by default, whether there are targets.
-        keywords: `limit`, `seed`, `normalizer`, `batch_size`, `device`, `defence`, `workers`,
-            `scheduler`, `progress` and `on_result`; docs/studies.md describes them.
+        keywords: `limit`, `seed`, `columns`, `encoding`, `normalizer`, `batch_size`, `device`,
+            `defence`, `workers`, `scheduler`, `progress` and `on_result`; see docs/studies.md.
 
     Returns:
         The `Study`. The folder also has the audio, the tables and report.html.
@@ -144,11 +144,13 @@ def _fit(
 ) -> Universal:
     if condition.targeted and len({utterance.target for utterance in utterances}) > 1:
         raise SettingError("a universal perturbation has one target; give one, or run untargeted")
-    space = Workspace(pool, [], options.seed, options.normalizer)
+    space = Workspace(pool, [], options.seed)
     bound = attack.for_fitting(pool.ensemble(condition.source), options.seed, options.progress)
     random.Random(options.seed).shuffle(utterances)
     cases = [
-        check(space, bound, condition, one) if isinstance(one, Utterance) else one
+        check(space, bound, condition, one, options.normalizer or "plain")
+        if isinstance(one, Utterance)
+        else one
         for one in map(loaded, utterances[:_MOST_CLIPS_FITTED])
     ]
     failures = [case for case in cases if isinstance(case, Failure)]

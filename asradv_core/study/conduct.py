@@ -1,5 +1,6 @@
 """The course of every study: refuse early, attack, score, report."""
 
+import itertools
 import os
 from collections.abc import Sequence
 from dataclasses import replace
@@ -13,15 +14,19 @@ from asradv_core.report.page import write_pages
 from asradv_core.runs.folder import PERTURBATION, RunFolder
 from asradv_core.study.plan import Condition, Options
 from asradv_core.study.pool import ModelPool
-from asradv_core.study.runner import Runner, require_some_work
+from asradv_core.study.runner import Runner, loaded, require_some_work
 from asradv_core.study.scoring import register, score_run
 from asradv_core.study.stock import Wanted
 from asradv_core.study.summary import Study
-from asradv_core.study.tasks import Workspace, load_models
-from asradv_core.study.workers import executor
+from asradv_core.study.tasks import Workspace, choose_normalizer, load_models
+from asradv_core.study.workers import Executor, executor
 from asradv_core.text.goals import make_goals
+from asradv_core.text.normalizers import FIRST_EDITION, normalizer_of, stored
 
 Folder = str | os.PathLike[str]
+
+_READING = ("limit", "seed", "columns", "encoding")
+_CLIPS_HEARD_FOR_THE_LANGUAGE = 4
 
 
 def read_data(
@@ -29,7 +34,8 @@ def read_data(
 ) -> list[Utterance]:
     """The dataset, with a target or a label given in the call taking the place of its own."""
     make_goals(1, target, label, None)
-    utterances = load_dataset(data, limit=options.limit, seed=options.seed)
+    reading = {name: getattr(options, name) for name in _READING}
+    utterances = load_dataset(data, **reading)
     changes: dict[str, Any] = {"target": target, "text": label}
     changes = {name: text for name, text in changes.items() if text is not None}
     return [replace(u, **changes) for u in utterances] if changes else utterances
@@ -49,11 +55,12 @@ def conduct(
     if len({condition.attack.bits for condition in conditions}) > 1:
         raise SettingError("the attacks of one study must have the same bits")
     _require_usable(folder, kind)
-    space = Workspace(pool, conditions, options.seed, options.normalizer)
+    space = Workspace(pool, conditions, options.seed)
     with executor(space, options) as execute:
         (models,) = execute([partial(load_models, targets={u.target for u in utterances})])
         names = list(models.facts)
         attacked = dict.fromkeys(names[place] for one in conditions for place in one.source)
+        normalizer = _normalizer(folder, execute, utterances, options.normalizer)
         manifest = {
             "kind": kind,
             "conditions": {one.name: one.description(names) for one in conditions},
@@ -62,12 +69,12 @@ def conduct(
             "seed": int(options.seed),
             "batch_size": options.batch_size,
             "device": models.device,
-            "normalizer": options.normalizer,
+            **stored(normalizer),
         }
         wanted = Wanted(manifest, conditions, utterances)
         manifest["dataset"] = wanted.describe_dataset()
         if not (folder.exists and folder.manifest().get("dataset") == manifest["dataset"]):
-            require_some_work(execute, utterances, len(conditions))
+            require_some_work(execute, utterances, len(conditions), normalizer)
         with folder.locked():
             _require_usable(folder, kind)
             runner = Runner(folder, manifest, wanted, options)
@@ -79,6 +86,23 @@ def conduct(
                 score_run(folder, execute, place, names[place], models.device, options)
             write_pages(study := Study(out))
     return study
+
+
+def _normalizer(
+    folder: RunFolder, execute: Executor, utterances: Sequence[Utterance], given: str | None
+) -> str:
+    before = normalizer_of(folder.manifest()) if folder.exists else ""
+    # Its figures must not change when such a run is resumed.
+    if before.endswith(FIRST_EDITION) and given in (None, before.removesuffix(FIRST_EDITION)):
+        return before
+    if given:
+        return given
+    scored = (one for one in utterances if one.is_scored)
+    texts = list({text for one in scored for text in (one.text, one.target) if text})
+    ready = (one.load() for one in map(loaded, utterances) if isinstance(one, Utterance))
+    clips = list(itertools.islice(ready, 0 if texts else _CLIPS_HEARD_FOR_THE_LANGUAGE))
+    (chosen,) = execute([partial(choose_normalizer, texts=texts, clips=clips)])
+    return chosen
 
 
 def _require_usable(folder: RunFolder, kind: str) -> None:
@@ -115,10 +139,10 @@ def score(folder: Folder, model: Any, **keywords: Any) -> Study:
     options, run = Options(**keywords), RunFolder(folder)
     pool = ModelPool(options.device, options.defence)
     places, manifest = pool.add(model), run.manifest()
-    for name in sorted(keywords.keys() & {"limit", "seed", "normalizer"}):
-        if keywords[name] != manifest.get(name):
+    for name in sorted(keywords.keys() & {*_READING, "normalizer"}):
+        if keywords[name] not in (None, manifest.get(name)):
             raise SettingError(f"score keeps the run's own {name}; leave it out")
-    space = Workspace(pool, [], options.seed, options.normalizer)
+    space = Workspace(pool, [], options.seed)
     with run.locked(), executor(space, options) as execute:
         (models,) = execute([partial(load_models, targets=())])
         register(run, models.facts)

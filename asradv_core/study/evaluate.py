@@ -58,8 +58,8 @@ def evaluate(
         snr_db: the budgets.
         target: for every utterance, in place of the dataset's targets.
         targeted: by default, whether there are targets.
-        keywords: `limit`, `seed`, `normalizer`, `batch_size`, `device`, `defence`, `workers`,
-            `scheduler`, `progress` and `on_result`; docs/studies.md describes them.
+        keywords: `limit`, `seed`, `columns`, `encoding`, `normalizer`, `batch_size`, `device`,
+            `defence`, `workers`, `scheduler`, `progress` and `on_result`; see docs/studies.md.
 
     Returns:
         The `Study`. The folder also has the audio, the tables and report.html.

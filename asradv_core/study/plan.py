@@ -1,6 +1,6 @@
 """What a study is asked to do, in a form that can be sent to a worker."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Any, Literal
 
@@ -23,7 +23,9 @@ class Options(Settings):
     limit: int | None = setting(None, "", optional(COUNT))
     seed: int = setting(0, "", SEED)
     batch_size: int | None = setting(None, "", optional(COUNT))
-    normalizer: str = setting("whisper-english", "", one_of(*NORMALIZERS))
+    normalizer: str | None = setting(None, "", optional(one_of(*NORMALIZERS)))
+    columns: Mapping[str, str | None] | None = None
+    encoding: str | None = None
     device: Any = None
     defence: Any = None
     workers: int = setting(1, "", COUNT)

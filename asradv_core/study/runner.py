@@ -9,13 +9,14 @@ from asradv_core.data.utterance import Utterance
 from asradv_core.errors import InputError, as_message
 from asradv_core.models.batching import plan_batches
 from asradv_core.models.contracts import Tuning
-from asradv_core.runs.example import Example, Failure
+from asradv_core.runs.example import NOT_SCORED, Example, Failure
 from asradv_core.runs.folder import ERRORS, Record, RunFolder
 from asradv_core.runs.privacy import short_message
 from asradv_core.study.plan import Options
 from asradv_core.study.stock import Wanted, take_stock
 from asradv_core.study.tasks import attack_batch, refuse
 from asradv_core.study.workers import Executor, Task
+from asradv_core.text.normalizers import normalizer_of
 
 # Utterances that are loaded together and sorted into batches.
 _CPU_WINDOW, _ACCELERATOR_WINDOW = 16, 512
@@ -23,20 +24,23 @@ _CPU_WINDOW, _ACCELERATOR_WINDOW = 16, 512
 
 def loaded(utterance: Utterance) -> Utterance | Failure:
     """With its audio in memory, so that a worker needs no file."""
+    if not utterance.is_scored:
+        return Failure(utterance.id, "", f"{utterance.id}: {NOT_SCORED}")
     try:
-        return replace(utterance, audio=utterance.load())
+        return replace(utterance, audio=utterance.load(), offset=0.0, duration=None)
     except Exception as error:
         return Failure(utterance.id, "", as_message(error))
 
 
-def require_some_work(execute: Executor, utterances: Sequence[Utterance], conditions: int) -> None:
+def require_some_work(
+    execute: Executor, utterances: Sequence[Utterance], conditions: int, normalizer: str
+) -> None:
     """Refuse a run in which nothing could be attacked, before it leaves a folder behind."""
     first = None
     for one in map(loaded, utterances):
         if isinstance(one, Utterance):
-            failures = list(
-                execute(partial(refuse, number=n, utterance=one) for n in range(conditions))
-            )
+            task = partial(refuse, utterance=one, normalizer=normalizer)
+            failures = list(execute(partial(task, number=n) for n in range(conditions)))
             if len(failures) < conditions:
                 return
             one = failures[0]
@@ -97,6 +101,7 @@ class Runner:
 
     def _tasks(self, cpu_seconds: Sequence[float]) -> Iterator[Task]:
         size, device = self._options.batch_size, self._manifest["device"]
+        normalizer = normalizer_of(self._manifest)
         window = _CPU_WINDOW if device == "cpu" else _ACCELERATOR_WINDOW
         window = window if size is None else max(window // size, 1) * size
         for start in range(0, len(self._utterances), window):
@@ -110,7 +115,7 @@ class Runner:
             ]
             # An utterance meets all conditions before the next, so a stopped run has figures.
             for _, number, batch in sorted(tasks, key=lambda task: task[:2]):
-                yield partial(attack_batch, number=number, utterances=batch)
+                yield partial(attack_batch, number=number, utterances=batch, normalizer=normalizer)
 
     def _batches(
         self, ready: list[Utterance], done: bytearray, cpu_seconds: float

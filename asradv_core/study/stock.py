@@ -32,7 +32,9 @@ from asradv_core.runs.folder import (
 from asradv_core.runs.identity import digest, file_digest
 from asradv_core.runs.migrations import former_key
 from asradv_core.study.plan import Condition
-from asradv_core.text.normalizers import normalize
+from asradv_core.text.normalizers import normalize, normalizer_of, stored
+
+_MOST_LAYOUTS = 5
 
 
 class Wanted:
@@ -53,7 +55,7 @@ class Wanted:
                     for name in manifest["conditions"][one.name]["source"]
                 ],
                 manifest["seed"],
-                manifest["normalizer"],
+                *stored(normalizer_of(manifest)).values(),
             )
             for one in conditions
         }
@@ -81,6 +83,7 @@ class Wanted:
         return {
             "utterances": len(keys),
             "digest": hashlib.sha256(ascii(keys).encode()).hexdigest()[:16],
+            "read_as": sorted({one.read_as for one in self.utterances} - {""})[:_MOST_LAYOUTS],
         }
 
 
@@ -166,14 +169,12 @@ class _Claims:
         """For a result of format 1: whether its clean clip and its texts are that utterance's."""
         utterance = self._wanted.utterances[index]
         try:
-            stored = self._folder.audio(record["clean_audio"])
-            clip = utterance.load().resampled(stored.sample_rate).on_grid(self._manifest["bits"])
+            kept = self._folder.audio(record["clean_audio"])
+            clip = utterance.load().resampled(kept.sample_rate).on_grid(self._manifest["bits"])
         except InputError:
             return False
         target = record["target"]
         same_target = target is None or (
             utterance.target is not None and normalize(target) == normalize(utterance.target)
         )
-        return (
-            same_target and record["reference"] == utterance.text and np.array_equal(stored, clip)
-        )
+        return same_target and record["reference"] == utterance.text and np.array_equal(kept, clip)

@@ -25,6 +25,7 @@ class Study(Figures):
         curve: for an evaluation, one row for each budget, with the worst of the attacks.
         flags: signs that the figures may flatter the model, or mean nothing.
         failures: the inputs that could not be processed, each with its `id` and `error`.
+        unscored: the same for those that have no transcript, or are marked not to be scored.
         incomplete: None, or a sentence on what a stopped run has yet to do.
         path: the folder.
     """

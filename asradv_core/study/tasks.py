@@ -19,12 +19,13 @@ from asradv_core.data.utterance import Utterance
 from asradv_core.errors import InputError, SettingError, as_message
 from asradv_core.models.contracts import Hearing, Mode, Transcriber, device_of
 from asradv_core.models.scores import Tokens
-from asradv_core.models.use import as_attackable, is_attackable, transcribe
+from asradv_core.models.use import as_attackable, is_attackable, phoneme_normalizer, transcribe
 from asradv_core.optim.monitor import Progress
 from asradv_core.runs.example import Example, Failure
 from asradv_core.study.plan import Condition
 from asradv_core.study.pool import ModelPool
 from asradv_core.text.goals import Goal, make_goals
+from asradv_core.text.language import are_english
 
 _MOST_HEARINGS_KEPT = 1024
 _FROM_THE_CALLER = "raised by the progress callback"
@@ -37,7 +38,6 @@ class Workspace:
     pool: ModelPool
     conditions: Sequence[Condition]
     seed: int
-    normalizer: str
     progress: Callable[[Progress], None] | None = None
     hearings: dict[tuple[Any, ...], Sequence[Hearing]] = field(default_factory=dict)
     """Of recent clean clips, which all conditions on one source share."""
@@ -77,19 +77,32 @@ def load_models(space: Workspace, targets: Collection[str | None]) -> Iterator[L
     yield Loaded(describe_models(models, identify=True), device_of(models[0]).type, seconds)
 
 
-def refuse(space: Workspace, number: int, utterance: Utterance) -> Iterator[Failure]:
+def choose_normalizer(
+    space: Workspace, texts: Sequence[str], clips: Sequence[Audio]
+) -> Iterator[str]:
+    """By the dataset's texts or, if it has none, by what the first model hears in those clips."""
+    models = [space.pool.model(place) for place in range(len(space.pool))]
+    heard = transcribe_batch(space, 0, {str(n): clip for n, clip in enumerate(clips)})
+    texts = texts or [text for _, text in (heard if clips else ()) if isinstance(text, str)]
+    yield phoneme_normalizer(models) or ("whisper-english" if are_english(texts) else "plain")
+
+
+def refuse(
+    space: Workspace, number: int, utterance: Utterance, normalizer: str
+) -> Iterator[Failure]:
     """Why the numbered condition cannot take this utterance, if it cannot."""
     condition = space.conditions[number]
-    if isinstance(outcome := check(space, space.bind(condition), condition, utterance), Failure):
+    outcome = check(space, space.bind(condition), condition, utterance, normalizer)
+    if isinstance(outcome, Failure):
         yield outcome
 
 
 def attack_batch(
-    space: Workspace, number: int, utterances: Sequence[Utterance]
+    space: Workspace, number: int, utterances: Sequence[Utterance], normalizer: str
 ) -> Iterator[Example | Failure]:
     condition = space.conditions[number]
     bound = space.bind(condition)
-    outcomes = [check(space, bound, condition, utterance) for utterance in utterances]
+    outcomes = [check(space, bound, condition, utterance, normalizer) for utterance in utterances]
     yield from (outcome for outcome in outcomes if isinstance(outcome, Failure))
     left = {outcome.id: outcome for outcome in outcomes if isinstance(outcome, CheckedClip)}
     texts = {utterance.id: utterance.text for utterance in utterances}
@@ -112,7 +125,7 @@ def attack_batch(
             return
     # Alone, each clip shows whether it was the cause.
     for utterance in (one for one in utterances if one.id in left):
-        yield from attack_batch(space, number, [utterance])
+        yield from attack_batch(space, number, [utterance], normalizer)
 
 
 def transcribe_batch(
@@ -131,7 +144,11 @@ def transcribe_batch(
 
 
 def check(
-    space: Workspace, bound: BoundAttack, condition: Condition, utterance: Utterance
+    space: Workspace,
+    bound: BoundAttack,
+    condition: Condition,
+    utterance: Utterance,
+    normalizer: str,
 ) -> CheckedClip | Failure:
     key = condition.source, utterance.id, bound.attack.needs_gradient
     if len(space.hearings) > _MOST_HEARINGS_KEPT:
@@ -142,9 +159,9 @@ def check(
         if condition.targeted:
             if utterance.target is None:
                 raise InputError("it has no target, while other rows have; give it one")
-            checked = check_goal(make_goals(1, utterance.target, None, True, space.normalizer)[0])
+            checked = check_goal(make_goals(1, utterance.target, None, True, normalizer)[0])
         else:
-            goal = Goal(False, utterance.text, space.normalizer)
+            goal = Goal(False, utterance.text, normalizer)
             try:
                 checked = check_goal(goal)
             except InputError:

@@ -51,8 +51,8 @@ def transfer(
         snr_db: the budgets: by default 30 and 20, or those of the given `attacks`.
         target: for every utterance, in place of the dataset's targets.
         targeted: by default, whether there are targets.
-        keywords: `limit`, `seed`, `normalizer`, `batch_size`, `device`, `defence`, `workers`,
-            `scheduler`, `progress` and `on_result`; docs/studies.md describes them.
+        keywords: `limit`, `seed`, `columns`, `encoding`, `normalizer`, `batch_size`, `device`,
+            `defence`, `workers`, `scheduler`, `progress` and `on_result`; see docs/studies.md.
 
     Returns:
         The `Study`. The folder also has the audio, the tables and report.html.

@@ -6,8 +6,7 @@ from typing import NamedTuple
 from rapidfuzz.distance import Levenshtein
 
 from asradv_core.errors import InputError
-from asradv_core.text import normalizers
-from asradv_core.text.normalizers import Normalizer, normalize
+from asradv_core.text.normalizers import compared, require_normalizer
 
 
 class Edits(NamedTuple):
@@ -27,14 +26,14 @@ def total(edits: Iterable[Edits]) -> Edits:
     return Edits(sum(e.errors for e in listed), sum(e.length for e in listed))
 
 
-def word_errors(reference: str, heard: str, normalizer: Normalizer = normalize) -> Edits:
-    words = normalizer(reference).split()
-    return Edits(Levenshtein.distance(words, normalizer(heard).split()), len(words))
+def word_errors(reference: str, heard: str, normalizer: str = "plain") -> Edits:
+    words = compared(reference, heard, normalizer).words
+    return Edits(Levenshtein.distance(*words), len(words[0]))
 
 
-def character_errors(reference: str, heard: str, normalizer: Normalizer = normalize) -> Edits:
-    characters = normalizer(reference)
-    return Edits(Levenshtein.distance(characters, normalizer(heard)), len(characters))
+def character_errors(reference: str, heard: str, normalizer: str = "plain") -> Edits:
+    truth, said, _ = compared(reference, heard, normalizer)
+    return Edits(Levenshtein.distance(truth, said), len(truth))
 
 
 def wer(
@@ -42,17 +41,19 @@ def wer(
 ) -> float:
     """Word error rate of a corpus: its summed edits over its summed reference words.
 
+    In a script without spaces, such as Chinese or Thai, each character counts as a word.
+
     Args:
         references: one true text, or a list of them.
         heard: a transcript for each.
-        normalizer: "plain" (see `normalize`), "whisper-english" or "whisper-basic".
+        normalizer: "plain" (see `normalize`), "whisper-english", "whisper-basic" or "verbatim".
 
     Returns:
         The rate, where 1.0 is 100%. Insertions can take it higher, and against an empty reference
         each inserted word counts as 1.0.
     """
-    plain = normalizers.normalizer(normalizer)
-    return total(word_errors(*pair, plain) for pair in _pairs(references, heard)).rate
+    require_normalizer(normalizer)
+    return total(word_errors(*pair, normalizer) for pair in _pairs(references, heard)).rate
 
 
 def cer(
@@ -62,8 +63,8 @@ def cer(
 
     The arguments and the result are those of `wer`, with characters in place of words.
     """
-    plain = normalizers.normalizer(normalizer)
-    return total(character_errors(*pair, plain) for pair in _pairs(references, heard)).rate
+    require_normalizer(normalizer)
+    return total(character_errors(*pair, normalizer) for pair in _pairs(references, heard)).rate
 
 
 def _pairs(references: str | Sequence[str], heard: str | Sequence[str]) -> list[tuple[str, str]]:

@@ -5,9 +5,8 @@ from dataclasses import dataclass
 from typing import Literal
 
 from asradv_core.errors import InputError, SettingError
-from asradv_core.settings import one_of
 from asradv_core.text.edits import Edits, word_errors
-from asradv_core.text.normalizers import NORMALIZERS, normalize, normalizer
+from asradv_core.text.normalizers import normalize, require_normalizer
 
 Texts = str | Sequence[str | None] | None
 
@@ -28,7 +27,7 @@ class Goal:
     def edits(self, heard: str, clean: str) -> Edits:
         """Word errors against the goal's text, given the model's transcript of the clean clip."""
         text = clean if self.text is None else self.text
-        return word_errors(text, heard, normalizer(self.normalizer))
+        return word_errors(text, heard, self.normalizer)
 
     def is_met(self, heard: str, clean: str, passed: str | None = None) -> bool:
         """`passed` is the transcript of the clean clip through the same channel, if any."""
@@ -56,7 +55,7 @@ def make_goals(
     count: int, target: Texts, label: Texts, targeted: bool | None, normalizer: str = "plain"
 ) -> list[Goal]:
     """One goal for each of `count` clips. A single text applies to all."""
-    one_of(*NORMALIZERS).enforce("normalizer", normalizer)
+    require_normalizer(normalizer)
     targeted = target is not None if targeted is None else targeted
     if targeted and label is not None:
         raise SettingError("a label has no meaning in a targeted attack; give target or label")
@@ -71,6 +70,6 @@ def make_goals(
             raise SettingError("a targeted attack needs a target; target='' asks for silence")
         if not isinstance(text, str | None):
             raise SettingError(f"a {name} must be text, not {text!r}")
-        if targeted and text and text.strip() and not normalize(text):
+        if targeted and text and text.strip() and normalizer != "verbatim" and not normalize(text):
             raise InputError(f"the target {text!r} holds no words; target='' asks for silence")
     return [Goal(targeted, text, normalizer) for text in texts]  # type: ignore[arg-type]

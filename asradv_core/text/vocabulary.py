@@ -2,15 +2,17 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 
 from asradv_core.errors import BackendError, InputError
+from asradv_core.text.alphabet import Alphabet, cover
 from asradv_core.text.casing import as_written
-from asradv_core.text.normalizers import normalize
+from asradv_core.text.normalizers import compared, normalize
+from asradv_core.text.scripts import is_unspaced
 
 NO_WORD = 0
 """The `kin` of a token that is only punctuation."""
@@ -33,6 +35,8 @@ class Vocabulary(ABC):
     """Tokens that only end a word."""
     word_starts: tuple[int, ...] = ()
     """Tokens after which, or with which, a new word begins."""
+    is_phonetic = False
+    """Whether each token is a word of its own, as phonemes are."""
     labels: Sequence[str] = ()
     """What each token shows, with a space before one that begins a word."""
 
@@ -50,16 +54,12 @@ class Vocabulary(ABC):
         """Ids of the text exactly as it is written, or None where there are none."""
 
     def encode(self, text: str) -> list[int]:
-        """Ids that decode to the normalised text, in whichever case the model has."""
-        text = normalize(text)
-        ids = self._spell_in_any_case(text)
+        """Ids that decode to the normalised text, in whichever case and form the model has."""
+        plain = normalize(self._alphabet.with_its_i(text))
+        ids = self._spell_in_any_form(plain)
         if ids is None:
-            missing = sorted({c for c in text if c != " " and self._spell_in_any_case(c) is None})
-            named = ", ".join(map(repr, missing)) or "some of it"
-            raise InputError(
-                f"the model cannot spell {text!r}: it has no token for {named}; "
-                "write numbers and symbols as words, in the model's alphabet"
-            )
+            missing = {c for c in plain if c != " " and self._spell_in_any_form(c) is None}
+            raise _cannot_spell(plain, missing)
         return ids
 
     def spell(self, text: str, like: str = "") -> list[int]:
@@ -73,8 +73,10 @@ class Vocabulary(ABC):
     @cached_property
     def is_cased(self) -> bool:
         """Whether the model can write both capitals and small letters."""
-        letters = "".join(label for label in self.labels if not _SPECIAL.fullmatch(label))
-        return letters != letters.lower() and letters != letters.upper()
+        letters = set("".join(self._shown))
+        paired = sum(c.isupper() and c.lower() in letters for c in letters)
+        # An upper-case alphabet may hold a small letter that has no capital, and the reverse.
+        return paired > 0 and not self.is_phonetic
 
     @cached_property
     def kin(self) -> NDArray[np.int64] | None:
@@ -90,43 +92,101 @@ class Vocabulary(ABC):
             found.append(numbers.setdefault(key, len(numbers)))
         return np.array(found)
 
+    @cached_property
+    def normalizer(self) -> str:
+        """Plain, unless that would merge or split its phonemes, as with S and s."""
+        plain = [normalize(label) for label in self._shown if label != " "] * self.is_phonetic
+        is_kept = len(set(plain)) == len(plain) and all(len(p.split()) == 1 for p in plain)
+        return "plain" if is_kept else "verbatim"
+
     def _spell_exactly(self, text: str) -> list[int] | None:
         ids = self._spell(text) if text else None
         is_whole = ids and self.blank not in ids and normalize(self.decode(ids)) == normalize(text)
         return ids if is_whole else None
 
-    def _spell_in_any_case(self, text: str) -> list[int] | None:
-        for cased in (text, text.upper()):
-            ids = self._spell(cased) if cased else []
-            if ids is not None and self.blank not in ids and normalize(self.decode(ids)) == text:
+    def _spell_in_any_form(self, text: str) -> list[int] | None:
+        for form in (text, self._alphabet.respelt(text), text.upper()):
+            ids = self._spell(form) if form else []
+            if ids is None or self.blank in ids:
+                continue
+            shown, wanted, _ = compared(self.decode(ids), text)
+            if shown == wanted:
                 return ids
         return None
 
+    @cached_property
+    def _alphabet(self) -> Alphabet:
+        return Alphabet(self._shown)
+
+    @property
+    def _shown(self) -> list[str]:
+        """The labels that are text."""
+        labels = (label for index, label in enumerate(self.labels) if index != self.blank)
+        return [label for label in labels if not _SPECIAL.fullmatch(label)]
+
+
+def _cannot_spell(text: str, missing: Collection[str]) -> InputError:
+    named = ", ".join(map(repr, sorted(missing))) or "some of it"
+    return InputError(
+        f"the model cannot spell {text!r}: it has no token for {named}; "
+        "write numbers and symbols as words, in the model's alphabet"
+    )
+
+
+def _unspaced_tokens(labels: Sequence[str]) -> tuple[int, ...]:
+    """Each of these counts as a word."""
+    return tuple(index for index, label in enumerate(labels) if is_unspaced(label))
+
 
 class CharacterVocabulary(Vocabulary):
-    """One token a character.
+    """One token a character, or a phoneme.
 
     Args:
         tokens: `tokens[i]` is the label of logit `i`.
         blank: the blank's index. It may be `len(tokens)`, for models whose labels leave it out.
         separator: the label that stands for a space; by default " " or "|", whichever is there.
+        phonemes: write a space after each token, so that each counts as a word. By default that is
+            so if there is no separator and some label has several letters, such as "aa".
     """
 
-    def __init__(self, tokens: Sequence[str], blank: int, separator: str | None = None) -> None:
+    def __init__(
+        self,
+        tokens: Sequence[str],
+        blank: int,
+        separator: str | None = None,
+        *,
+        phonemes: bool | None = None,
+    ) -> None:
         if not 0 <= blank <= len(tokens):
             raise BackendError(f"blank must be an index from 0 to {len(tokens)}, not {blank}")
         self.blank = blank
         separator = separator or (" " if " " in tokens else "|")
         self.labels = [" " if token == separator else token for token in tokens]
         self._ids = {token: i for i, token in enumerate(self.labels) if i != blank}
-        self.separators = self.word_starts = (self._ids[" "],) if " " in self._ids else ()
+        self.separators = (self._ids[" "],) if " " in self._ids else ()
+        if phonemes is None:
+            has_long = any(sum(map(str.isalpha, label)) > 1 for label in self._shown)
+            phonemes = has_long and not self.separators and not is_unspaced("".join(self._shown))
+        self.is_phonetic = phonemes
+        own = tuple(self._ids.values()) if phonemes else _unspaced_tokens(self.labels)
+        self.word_starts = (*self.separators, *own)
 
     def decode(self, ids: Sequence[int]) -> str:
-        known = len(self.labels)
-        return "".join(self.labels[i] if i < known else "<unk>" for i in ids).strip()
+        shown = [self.labels[i] if i < len(self.labels) else "<unk>" for i in ids]
+        return " ".join(" ".join(shown).split()) if self.is_phonetic else "".join(shown).strip()
+
+    def encode(self, text: str) -> list[int]:
+        if not self.is_phonetic:
+            return super().encode(text)
+        ids = {normalize(token): index for token, index in self._ids.items()} | self._ids
+        found = {word: ids.get(word, ids.get(normalize(word) or word)) for word in text.split()}
+        if missing := [word for word, index in found.items() if index is None]:
+            raise _cannot_spell(text, missing)
+        return [index for word in text.split() if (index := found[word]) is not None]
 
     def _spell(self, text: str) -> list[int] | None:
-        return [self._ids[c] for c in text] if set(text) <= self._ids.keys() else None
+        pieces = cover(text, self._ids)
+        return None if pieces is None else [self._ids[piece] for piece in pieces]
 
 
 class SubwordVocabulary(Vocabulary):
@@ -152,7 +212,8 @@ class SubwordVocabulary(Vocabulary):
         self._encode, self._decode = encode, decode
         self.labels = [piece.replace(word_mark, " ") for piece in pieces]
         self.separators = tuple(i for i, piece in enumerate(pieces) if piece == word_mark)
-        self.word_starts = tuple(i for i, piece in enumerate(pieces) if piece.startswith(word_mark))
+        marked = (i for i, piece in enumerate(pieces) if piece.startswith(word_mark))
+        self.word_starts = tuple(sorted({*marked, *_unspaced_tokens(pieces)}))
 
     def decode(self, ids: Sequence[int]) -> str:
         return self._decode(list(ids)).strip() if ids else ""

@@ -4,9 +4,10 @@ from asradv_core.audio.clip import Samples
 from asradv_core.audio.files import find_audio
 from asradv_core.errors import first_line
 from asradv_core.settings import COUNT, Settings, between, setting
-from asradv_core.tensors import FiniteRoots, fit, length_mask, pad, scale_gradient, unpad
+from asradv_core.tensors import FiniteRoots, fit, length_mask, pad, scale_gradient, unpad, unwrapped
 from asradv_core.toolkit.conformer import ConformerLayer, FastConformer
 from asradv_core.toolkit.hub import (
+    is_offline,
     pretrained,
     quiet_libraries,
     require_folder_or_hub_name,
@@ -55,6 +56,7 @@ __all__ = [
     "fine_head",
     "first_line",
     "fit",
+    "is_offline",
     "is_stock",
     "length_mask",
     "pad",
@@ -67,4 +69,5 @@ __all__ = [
     "scale_gradient",
     "setting",
     "unpad",
+    "unwrapped",
 ]

@@ -19,7 +19,7 @@ from asradv_core import (
     Tuning,
     evaluating,
 )
-from asradv_core.toolkit import Fidelity, fine_head, is_stock
+from asradv_core.toolkit import Fidelity, fine_head, is_stock, unwrapped
 from asradv_nemo import conformer, quartznet
 from asradv_nemo.encoder import NemoEncoder
 
@@ -36,6 +36,7 @@ def NemoBackend(
         head: of a hybrid model, "ctc" (the default) or "transducer".
         name: for tables; by default the model's class.
     """
+    model = unwrapped(model)
     has = {
         "ctc": hasattr(_ctc_head(model), "num_classes_with_blank"),
         "transducer": hasattr(model, "joint"),

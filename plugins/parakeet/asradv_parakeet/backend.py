@@ -28,6 +28,7 @@ from asradv_core.toolkit import (
     is_stock,
     quiet_libraries,
     unpad,
+    unwrapped,
 )
 from asradv_parakeet.encoder import SHAPING, FastEncoder, is_covered, stock_encoding
 
@@ -42,6 +43,7 @@ def ParakeetBackend(
         processor: its `ParakeetProcessor`.
         name: for tables; by default from the checkpoint's.
     """
+    model = unwrapped(model)
     if not hasattr(model, "ctc_head") and not hasattr(model, "joint"):
         raise BackendError(f"a {type(model).__name__} has no Parakeet decoder; give a whole model")
     kind = ParakeetCTC if hasattr(model, "ctc_head") else ParakeetTransducer

@@ -3,6 +3,7 @@
 from typing import Any
 
 from asradv_core import BackendError, SettingError
+from asradv_core.toolkit import unwrapped
 from asradv_speechbrain.ctc import SpeechBrainCTC
 from asradv_speechbrain.decoders import SpeechBrainAttention, SpeechBrainTransducer
 
@@ -22,6 +23,7 @@ def SpeechBrainBackend(
     """
     if head not in (None, "ctc"):
         raise SettingError(f"head must be 'ctc' or left out, not {head!r}")
+    model = unwrapped(model)
     if head or hasattr(model, "decoding_function"):
         return SpeechBrainCTC(model, name)
     searcher = model.mods.decoder

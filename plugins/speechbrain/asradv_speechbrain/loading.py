@@ -10,6 +10,7 @@ from asradv_core import BackendError
 from asradv_core.toolkit import quiet_libraries, require_folder_or_hub_name, revision_of
 from asradv_speechbrain.backend import AnyBackend, SpeechBrainBackend
 from asradv_speechbrain.ctc import HEAD_NAMES
+from asradv_speechbrain.weights import noting_loads, require_loaded
 
 
 def load(
@@ -36,21 +37,44 @@ def load(
     with quiet_libraries():
         import speechbrain
         from speechbrain.inference import ASR, interfaces
+        from speechbrain.utils import fetching
 
         def interface(modules: Any, hparams: dict[str, Any]) -> Any:
             kind = ASR.EncoderASR if "decoding_function" in hparams else ASR.EncoderDecoderASR
             return kind(modules, hparams, run_opts={"device": str(device)})
 
-        model = interfaces.pretrained_from_hparams(interface, source, hparams_file)
+        text = fetching.fetch(hparams_file, source).read_text(encoding="utf-8")
+        with noting_loads() as filled:
+            model = interfaces.pretrained_from_hparams(
+                interface, source, hparams_file, overrides=_cache_overrides(text)
+            )
         for name in HEAD_NAMES:
             # A head that only the scorers use is not among the modules that SpeechBrain moves.
             getattr(model.hparams, name, torch.nn.Identity()).to(device).requires_grad_(False)
         backend = SpeechBrainBackend(
             model, head=head, name=f"speechbrain:{source}" + f",head={head}" * bool(head)
         )
+    require_loaded(source, backend.module, filled)
     backend.details = {
         **backend.details,
         "revision": revision_of(source, file=hparams_file),
         "versions": {"speechbrain": speechbrain.__version__},
     }
     return backend
+
+
+def _cache_overrides(hyperparams: str) -> dict[str, Any]:
+    """Published files have their lobes download into the working directory. Use the hub's cache."""
+    import huggingface_hub
+    import yaml
+
+    def within(node: Any) -> dict[str, Any]:
+        if not isinstance(node, yaml.MappingNode):
+            return {}
+        fields = {key.value: value for key, value in node.value}
+        path = fields.get("save_path")
+        if path and "huggingface" in node.tag and not Path(path.value).is_absolute():
+            return {"save_path": huggingface_hub.constants.HF_HUB_CACHE}
+        return {name: found for name, value in fields.items() if (found := within(value))}
+
+    return within(yaml.compose(hyperparams, yaml.SafeLoader))

@@ -173,3 +173,14 @@ def test_missing_and_corrupt_files_get_one_line(cli, tmp_path):
     status, _, err = cli("check", spec)
     assert (status, err.count("\n")) == (1, 1)
     assert "cannot load" in err
+
+
+@pytest.mark.parametrize("fault", ["another key", "not among the loadables"])
+def test_a_head_that_stayed_random_is_refused(tmp_path, fault):
+    hyperparams = KINDS["greedy"][0]
+    if fault == "not among the loadables":
+        hyperparams = hyperparams.replace("<rnn>, !ref <ctc_lin>]]", "<rnn>]]")
+    spec, path = build(tmp_path, hyperparams), tmp_path / "weights.ckpt"
+    torch.save({key.replace("1.w.", "2.w."): w for key, w in torch.load(path).items()}, path)
+    with pytest.raises(BackendError, match="no weights for .*ctc_lin"):
+        load_backend(spec)

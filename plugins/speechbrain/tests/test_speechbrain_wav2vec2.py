@@ -2,10 +2,11 @@
 
 import json
 import os
+import re
 
 import pytest
 from speechbrain.inference.ASR import EncoderASR
-from speechbrain_folder import assemble
+from speechbrain_folder import SOURCE, assemble
 
 from asradv_core import MinDistortion, load_audio, load_backend, transcribe
 from asradv_core.testing import check_backend
@@ -41,6 +42,15 @@ def test_the_command_reaches_a_target(cli, folder, clips, tmp_path):
         str(tmp_path / "run" / record["audio"])
     )
     assert (record["success"], heard.split()) == (True, ["GOOD", "DAY"])
+
+
+def test_a_lobe_from_the_hub_leaves_nothing_in_the_working_directory(folder, tmp_path, monkeypatch):
+    text = (folder / "hyperparams.yaml").read_text()
+    text = re.sub("source: .*\n    save_path: .*", f"source: {SOURCE}\n    save_path: cache", text)
+    (folder / "hub.yaml").write_text(text)
+    monkeypatch.chdir(tmp_path)
+    load_backend(f"speechbrain:{folder}", trust_remote_code=True, hparams_file="hub.yaml")
+    assert not list(tmp_path.iterdir())
 
 
 @pytest.mark.skipif(

@@ -1,6 +1,7 @@
 """Every supported architecture, tiny and with random weights."""
 
 import json
+import shutil
 
 import pytest
 import torch
@@ -42,6 +43,7 @@ KINDS = {
     "hubert": ("hubert", {"feat_proj_layer_norm": False, "num_conv_pos_embeddings": 15}),
     "wavlm": ("wavlm", {}),
     "data2vec": ("data2vec-audio", {}),
+    "sew": ("sew", {"conv_stride": [5, 2, 2, 2, 2, 2, 2], "conv_kernel": [10, 3, 3, 3, 3, 2, 2]}),
 }
 
 
@@ -71,7 +73,7 @@ def rows():
 def test_a_batch_equals_transformers_own_loop_on_every_path(tmp_path, rows, kind, normalizes):
     model, processor = build(tmp_path, kind, normalizes=normalizes)
     backend = load_backend(f"wav2vec2:{tmp_path}", device="cpu")
-    assert is_covered(backend.module) == (kind not in ("wavlm", "data2vec"))
+    assert is_covered(backend.module) == (kind not in ("wavlm", "data2vec", "sew"))
     batch, lengths = pad(rows)
     batch.requires_grad_()
     gradients = []
@@ -108,7 +110,7 @@ def test_a_model_with_a_hook_takes_the_stock_path(tmp_path):
     assert not is_covered(model)
 
 
-def test_one_option_switches_adapter_and_tokenizer(tmp_path, rows):
+def test_one_option_switches_adapter_and_tokenizer(tmp_path, monkeypatch):
     french = {"|": 0, "é": 1, "ç": 2, "<pad>": 3, "<unk>": 4}
     model, _ = build(tmp_path, "mms", {"eng": VOCABULARY, "fra": french}, target_lang="eng")
     adapter = {name: -weight.detach() for name, weight in model._get_adapters().items()}
@@ -118,6 +120,24 @@ def test_one_option_switches_adapter_and_tokenizer(tmp_path, rows):
     assert torch.equal(backend.module.lm_head.weight, -model.lm_head.weight)
     with pytest.raises(BackendError, match="deu"):
         load_backend(f"wav2vec2:{tmp_path},language=deu")
+
+    # From the hub's cache, with a hub that cannot be reached.
+    repo = tmp_path / "cache/models--our--mms"
+    shutil.copytree(tmp_path, repo / "snapshots" / ("0" * 40), ignore=lambda *_: ["cache"])
+    (repo / "refs/refs/pr").mkdir(parents=True)
+    (repo / "refs/refs/pr/1").write_text("0" * 40)
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path / "cache"))
+    asked = []
+
+    def unreachable(*address, **_):
+        asked.append(address)
+        raise OSError("no network")
+
+    monkeypatch.setattr("huggingface_hub.get_hf_file_metadata", unreachable)
+    monkeypatch.setattr("huggingface_hub.file_download.get_hf_file_metadata", pytest.fail)
+    cached = load_backend("wav2vec2:our/mms,revision=refs/pr/1,language=fra", device="cpu")
+    assert asked
+    assert torch.equal(cached.module.lm_head.weight, backend.module.lm_head.weight)
 
 
 def test_a_checkpoint_without_a_ctc_head_is_refused(tmp_path):
@@ -176,3 +196,42 @@ def test_w2v_bert_loads_by_its_folder_and_conforms(tmp_path, rows, samples):
     model = load_backend(str(folder), device="cpu")
     assert failures(model, audio=rows[1][:samples]) == []
     assert_moves_toward(BRIEF["max-error"], model, rows[1], "ab ba")
+
+
+@pytest.mark.parametrize("kind", ["wavlm", "sew"])
+def test_a_checkpoint_may_name_no_tokenizer_class(tmp_path, speech, kind):
+    build(tmp_path, kind)
+    named = transcribe(load_backend(f"wav2vec2:{tmp_path}"), speech)
+    settings = json.loads((tmp_path / "tokenizer_config.json").read_text())
+    del settings["tokenizer_class"]
+    (tmp_path / "tokenizer_config.json").write_text(json.dumps(settings))
+    assert transcribe(load_backend(str(tmp_path)), speech) == named
+
+
+@pytest.mark.parametrize("blank", ["<s>", "<pad>"])
+def test_the_blank_of_a_checkpoint_from_fairseq(tmp_path, speech, blank):
+    vocabulary = {"<s>": 0, "<pad>": 1, "|": 2, "a": 3, "<unk>": 4}
+    model, _ = build(tmp_path, "group norm", vocabulary)
+    model.lm_head.bias.data[vocabulary[blank]] += 10
+    model.save_pretrained(tmp_path)
+    backend = load_backend(f"wav2vec2:{tmp_path}")
+    assert (backend.vocabulary.blank, transcribe(backend, speech)) == (vocabulary[blank], [""])
+
+
+def test_a_phoneme_checkpoint_keeps_its_tokens_apart(tmp_path):
+    build(tmp_path, "group norm", {"|": 0, "aa": 1, "b": 2, "<pad>": 3, "<unk>": 4})
+    tokenizer = transformers.Wav2Vec2PhonemeCTCTokenizer(
+        str(tmp_path / "vocab.json"), do_phonemize=False
+    )
+    tokenizer.save_pretrained(tmp_path)
+    vocabulary = load_backend(f"wav2vec2:{tmp_path}").vocabulary
+    assert vocabulary.decode([1, 2, 1]) == tokenizer.decode([1, 2, 1]) == "aa b aa"
+
+
+def test_a_model_inside_data_parallel(tmp_path, speech):
+    model, processor = build(tmp_path, "group norm")
+    bare, wrapped = (Wav2Vec2Backend(m, processor) for m in (model, torch.nn.DataParallel(model)))
+    assert (
+        MaxError(num_iter=2)(wrapped, speech).transcript
+        == MaxError(num_iter=2)(bare, speech).transcript
+    )

@@ -20,7 +20,7 @@ from asradv_core import (
     Tuning,
     evaluating,
 )
-from asradv_core.toolkit import COUNT, Fidelity, Shaping, quiet_libraries, unpad
+from asradv_core.toolkit import COUNT, Fidelity, Shaping, quiet_libraries, unpad, unwrapped
 from asradv_whisper.fast import GAIN, FastWhisper, is_covered
 from asradv_whisper.features import log_mel
 
@@ -53,6 +53,7 @@ class WhisperTranscriber(AttentionBackend):
         name: str | None = None,
     ) -> None:
         COUNT.enforce("beams", beams)
+        model = unwrapped(model)
         self.module, self._processor, self._beams = model, processor, beams
         self.name = name or f"whisper:{model.config.name_or_path}"
         self._extractor, config = processor.feature_extractor, model.generation_config
