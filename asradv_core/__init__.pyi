@@ -20,6 +20,7 @@ from .attacks.universal import Universal as Universal
 from .audio.clip import MAX_SECONDS as MAX_SECONDS
 from .audio.clip import Audio as Audio
 from .audio.distortion import db_distortion as db_distortion
+from .audio.distortion import segmental_snr_db as segmental_snr_db
 from .audio.distortion import snr_db as snr_db
 from .audio.files import load_audio as load_audio
 from .audio.masking import l_theta as l_theta
@@ -34,6 +35,7 @@ from .channels.codecs import MP3 as MP3
 from .channels.codecs import Opus as Opus
 from .channels.codecs import Telephone as Telephone
 from .channels.defence import defended as defended
+from .channels.defence import smoothed as smoothed
 from .channels.effects import BandPass as BandPass
 from .channels.effects import Gain as Gain
 from .channels.effects import Noise as Noise
@@ -43,6 +45,7 @@ from .channels.effects import Shift as Shift
 from .channels.reverb import LazyResponses as LazyResponses
 from .channels.reverb import Reverb as Reverb
 from .channels.reverb import RoomSimulator as RoomSimulator
+from .channels.smoothing import Smoothing as Smoothing
 from .data.dataset import load_dataset as load_dataset
 from .data.utterance import Utterance as Utterance
 from .errors import AsradvError as AsradvError
@@ -87,6 +90,7 @@ from .study.transfer import transfer as transfer
 from .tensors import evaluating as evaluating
 from .text.edits import cer as cer
 from .text.edits import wer as wer
+from .text.edits import words_lost as words_lost
 from .text.normalizers import normalize as normalize
 from .text.vocabulary import CharacterVocabulary as CharacterVocabulary
 from .text.vocabulary import SubwordVocabulary as SubwordVocabulary

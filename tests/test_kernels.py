@@ -7,12 +7,19 @@ from torch.nn import functional
 from asradv_core.toolkit import Chain, Conv, Gelu, Linear, Precision, Relu, Silu
 
 GEOMETRY = {"stride": 2, "padding": 3, "dilation": 2, "groups": 2}
+needs_x86 = pytest.mark.skipif(torch.backends.quantized.engine != "x86", reason="needs FBGEMM")
 
 
-@pytest.mark.parametrize(("dtype", "slack"), [(torch.float32, 1e-5), (torch.bfloat16, 2e-2)])
+@pytest.mark.parametrize(
+    ("precision", "slack"),
+    [
+        (Precision(torch.float32, torch.float32), 1e-5),
+        (Precision(torch.bfloat16, torch.bfloat16), 2e-2),
+        pytest.param(Precision(torch.float32, torch.float32, True), 1e-3, marks=needs_x86),
+    ],
+)
 @pytest.mark.parametrize("kind", ["linear", "conv", "gelu", "silu", "relu"])
-def test_a_layer_and_its_gradient_equal_torchs(kind, dtype, slack):
-    precision = Precision(dtype, dtype)
+def test_a_layer_and_its_gradient_equal_torchs(kind, precision, slack):
     matrix, kernel, bias = torch.randn(6, 8), torch.randn(6, 4, 3), torch.randn(6)
     layer, public = {
         "linear": (Linear(matrix, bias, precision), lambda x: functional.linear(x, matrix, bias)),

@@ -100,7 +100,7 @@ def test_an_attack_on_a_script_without_spaces_counts_characters():
     model, speak = speaker_of("今天早上火车来晚了", separator="<none>")
     example = BIM()(model, speak("今天早上"), target="火车，来了。")[0]
     assert (example.success, example.transcript) == (True, "火车来了")
-    assert MaxError()(model, speak("今天早上")).wer > 1
+    assert MaxError()(model, speak("今天早上")).words_lost == 1
 
 
 @pytest.mark.parametrize(

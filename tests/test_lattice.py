@@ -5,9 +5,11 @@ import math
 import pytest
 import torch
 
-from asradv_core import CharacterVocabulary, Encoded, TransducerBackend
+from asradv_core import CharacterVocabulary, Encoded, Mode, TransducerBackend
+from asradv_core.audio.batch import to_batch
 from asradv_core.models import transducer
 from asradv_core.models.scores import Tokens
+from asradv_core.testing import ToyTransducer, toy_speech
 
 FRAMES, TEXTS = [5, 3, 4], [[1, 2, 1], [2], []]
 
@@ -98,3 +100,12 @@ def test_margins_are_negative_just_where_greedy_decoding_follows(durations, seed
         assert [decoded.ids for decoded in scores.greedy] == own
         assert (leads < -0.01).tolist() == scores.follows().tolist()
         assert (leads <= 0).tolist() == [a == b for a, b in zip(texts, own, strict=True)]
+
+
+def test_a_guided_transducer_loss_prefers_tokens_that_are_spread_like_the_speech():
+    model, batch = ToyTransducer(), to_batch([toy_speech("good day")], "cpu")
+    (heard,) = model.hear(*batch)
+    scores = model.score(*batch, Tokens.of([heard.ids], "cpu"), Mode())
+    crowded = heard._replace(frames=[0, 1])
+    assert scores.spread_nll(1.0, [heard], 0.5) == pytest.approx(float(scores.nll()), abs=0.01)
+    assert scores.spread_nll(1.0, [crowded], 0.5) > scores.nll() + 10

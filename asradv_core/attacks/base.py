@@ -1,5 +1,6 @@
 """What all attacks share: the public call, and the lean one for training loops."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, fields
@@ -11,6 +12,7 @@ import torch
 from torch import Tensor
 
 from asradv_core.attacks.call import BoundAttack
+from asradv_core.audio.clip import Audio
 from asradv_core.channels.base import Channel, as_channel
 from asradv_core.channels.reverb import Reverb, as_rooms
 from asradv_core.errors import InputError, SettingError
@@ -22,7 +24,7 @@ from asradv_core.optim.problem import Problem
 from asradv_core.runs.result import Result
 from asradv_core.settings import COUNT, Settings, one_of, optional, setting, whole
 from asradv_core.tensors import length_mask
-from asradv_core.text.goals import Texts, make_goals
+from asradv_core.text.goals import Goal, Texts, make_goals
 
 SEED = whole(0)
 
@@ -43,6 +45,7 @@ class Attack(Settings, ABC):
     )
     draws: int = setting(1, "of a random channel, in each step", COUNT)
     test_draws: int = setting(100, "unseen draws on which the result is judged", whole(0))
+    span: Any = setting(None, "perturb only from and to these seconds", metavar="S", nargs="+")
     room_count: ClassVar[int] = 5000
     """Enough that a run seldom meets a room twice, which would flatter its own success rate."""
     needs_gradient: ClassVar[bool] = True
@@ -54,6 +57,7 @@ class Attack(Settings, ABC):
         super().__post_init__()
         object.__setattr__(self, "rooms", None if self.rooms is None else as_rooms(self.rooms))
         object.__setattr__(self, "channel", as_channel(self.channel))
+        object.__setattr__(self, "span", None if self.span is None else _as_span(self.span))
 
     @cached_property
     def whole_channel(self) -> Channel | None:
@@ -66,6 +70,19 @@ class Attack(Settings, ABC):
     def kept_norm(self) -> float | None:
         """The norm, 1 or 2, in which rounding to 16 bits keeps the perturbation's size."""
         return None
+
+    @property
+    def local_snr_db(self) -> float | None:
+        """The SNR that each 20 ms frame must keep, if any."""
+        return None
+
+    def goal_for(self, goal: Goal) -> Goal:
+        """The goal by which an example will be judged."""
+        return goal
+
+    def clip_for(self, clip: Audio) -> Audio:
+        """The clip to which the perturbation will be added."""
+        return clip
 
     @abstractmethod
     def perturb(self, problem: Problem) -> Tensor:
@@ -172,15 +189,30 @@ class Attack(Settings, ABC):
                 Ensemble(model, rough=torch.is_autocast_enabled(kind)),
                 clean,
                 lengths.clone(),
-                make_goals(len(clean), target, label, targeted),
+                list(map(self.goal_for, make_goals(len(clean), target, label, targeted))),
                 np.random.default_rng(seed).spawn(len(clean)),
                 bits=None,
                 channel=self.whole_channel,
                 draws=self.draws,
+                span=self.span,
+                local_snr_db=self.local_snr_db,
             )
             self.require_used([g.text for g in problem.goals if g.targeted], problem.ensemble)
             self.require_suitable(problem)
-            return (waveforms.detach() + self.perturb(problem).detach()).to(waveforms.dtype)
+            delta = problem.confined(self.perturb(problem).detach())
+            return (waveforms.detach() + delta).to(waveforms.dtype)
+
+
+def _as_span(given: Any) -> tuple[float, float]:
+    """From two numbers, or from a flag's texts."""
+    try:
+        parts = re.split(r"[,\s]+", given if isinstance(given, str) else " ".join(map(str, given)))
+        start, stop = map(float, parts)
+    except (TypeError, ValueError):
+        start = stop = 0.0
+    if not 0 <= start < stop:
+        raise SettingError(f"span must be a start and a later end in seconds, not {given!r}")
+    return start, stop
 
 
 def _valid_lengths(waveforms: Tensor, lengths: Tensor | None) -> Tensor:

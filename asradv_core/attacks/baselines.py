@@ -6,7 +6,6 @@ import torch
 from torch import Tensor
 
 from asradv_core.attacks.budgeted import BudgetedAttack
-from asradv_core.optim import norms
 from asradv_core.optim.problem import Problem
 from asradv_core.settings import one_of, setting
 from asradv_core.tensors import fit, pad, unpad
@@ -24,7 +23,7 @@ class WhiteNoise(BudgetedAttack):
 
     def perturb(self, problem: Problem) -> Tensor:
         noise = problem.per_row(lambda generator, length: generator.standard_normal(length))
-        return self.radius(problem)[:, None] * norms.direction(noise, 2)
+        return self.radius(problem)[:, None] * problem.steepest(noise, 2)
 
 
 @dataclass(frozen=True, kw_only=True)

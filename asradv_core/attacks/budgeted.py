@@ -15,6 +15,7 @@ from asradv_core.optim.problem import Problem
 from asradv_core.settings import (
     AMPLITUDE,
     DECIBELS,
+    FLAG,
     POSITIVE,
     UNIT,
     Rule,
@@ -45,6 +46,7 @@ class BudgetedAttack(Attack):
         None, "radius as each clip's lowest SNR (35 if no epsilon)", optional(DECIBELS)
     )
     norm: float = setting(math.inf, "inf, 2 or 1", one_of(math.inf, 2, 1))
+    local: bool | None = setting(None, "hold every 20 ms frame to snr_db", optional(FLAG))
 
     def __post_init__(self) -> None:
         given: Any = self.norm
@@ -55,6 +57,8 @@ class BudgetedAttack(Attack):
             raise SettingError("epsilon and snr_db both set the budget; give one of them")
         if self.norm == 1 and self.snr_db is not None:
             raise SettingError("an L1 ball cannot promise an SNR; give epsilon, or use norm=2")
+        if self.local and (self.norm != 2 or self.epsilon is not None):
+            raise SettingError("local holds each frame to an SNR; give norm=2, and no epsilon")
         if self.norm == math.inf:
             optional(AMPLITUDE).enforce("epsilon", self.epsilon)
         if self.epsilon is None and self.snr_db is None and self.norm != 1:
@@ -64,6 +68,10 @@ class BudgetedAttack(Attack):
     def kept_norm(self) -> float | None:
         """An L-inf ball that stands for an SNR keeps that SNR, and its radius to within a step."""
         return min(self.norm, 2) if self.norm != math.inf or self.snr_db is not None else None
+
+    @property
+    def local_snr_db(self) -> float | None:
+        return self.snr_db if self.local else None
 
     def budget(self, problem: Problem) -> Budget:
         return Budget(self.norm, self.radius(problem))

@@ -55,6 +55,12 @@ class Perturber(Protocol):
     @property
     def kept_norm(self) -> float | None: ...
     @property
+    def span(self) -> tuple[float, float] | None: ...
+    @property
+    def local_snr_db(self) -> float | None: ...
+    def goal_for(self, goal: Goal) -> Goal: ...
+    def clip_for(self, clip: Audio) -> Audio: ...
+    @property
     def whole_channel(self) -> Channel | None: ...
     def perturb(self, problem: Problem) -> Tensor: ...
     def budget(self, problem: Problem) -> Budget | None: ...
@@ -81,7 +87,10 @@ class BoundAttack:
         ensemble: Ensemble,
         seed: int,
         progress: Callable[[Progress], None] | None = None,
+        bare: Ensemble | None = None,
     ) -> None:
+        """With `bare`, those models are attacked in place of the defended ones that judge."""
+        self._bare = bare
         self.attack, self.seed, self.progress = attack, seed, progress
         self.ensemble, self.device = ensemble, ensemble.device
 
@@ -122,11 +131,14 @@ class BoundAttack:
         self, name: str, clip: Audio, goal: Goal, hearings: Sequence[Hearing] = ()
     ) -> CheckedClip:
         """Make every refusal that can be made without attacking."""
+        clip, goal = self.attack.clip_for(clip), self.attack.goal_for(goal)
         case = CheckedClip(name, clip.on_grid(self.attack.bits), goal, hearings)
         if not case.clean.samples.any():
             raise InputError("the clip is all zeros, so distortion is undefined; leave it out")
         with self.autograd():
             problem = self.problem([case])
+            if not problem.mask.any():
+                raise InputError(f"no sample of its {clip.seconds:g} s lies in the span; move that")
             self.attack.require_suitable(problem)
             if problem.channel:
                 # A channel that cannot take this clip says so now.
@@ -161,7 +173,7 @@ class BoundAttack:
             problem = self.problem(cases)
         try:
             with self.autograd():
-                delta = self.attack.perturb(problem)
+                delta = self.attack.perturb(self._as_attacked(problem))
         except KeyboardInterrupt:
             if problem.monitor.best is not None:
                 yield from map(
@@ -213,13 +225,20 @@ class BoundAttack:
             self.attack.whole_channel,
             self.attack.draws,
             self.attack.kept_norm,
+            self.attack.span,
+            self.attack.local_snr_db,
         )
+
+    def _as_attacked(self, problem: Problem) -> Problem:
+        if self._bare is None:
+            return problem
+        return replace(problem, ensemble=self._bare, _hearings=None)
 
     def _judged(
         self, cases: Sequence[CheckedClip], problem: Problem, delta: Tensor, start: float
     ) -> list[Example]:
         with self.autograd():
-            delta = delta.detach().clamp(*problem.headroom)
+            delta = problem.confined(delta.detach())
             self._require_within_budget(problem, delta)
             delta = problem.rounded(delta)
         rows = unpad((problem.clean + delta).cpu(), problem.lengths)
@@ -275,6 +294,7 @@ class BoundAttack:
             target=goal.text if goal.targeted else None,
             reference=None if goal.targeted else goal.text,
             normalizer=goal.normalizer,
+            least_lost=goal.least_lost,
             snr_db=snr_db(case.clean, audio),
             peak_db=db_distortion(case.clean, audio),
             l_theta=masking.audibility(case.clean, audio),

@@ -13,11 +13,16 @@ from asradv_core.optim.audibility import require_threshold
 from asradv_core.optim.constraints import Ball
 from asradv_core.optim.keep import Quietest, norm_of
 from asradv_core.optim.loop import Stage, descend
+from asradv_core.optim.objective import Objective
 from asradv_core.optim.problem import Problem
 from asradv_core.optim.state import State
 from asradv_core.optim.tuned import masked, recipes
 from asradv_core.optim.tuned.shaped import shaped_objective, steps_within
-from asradv_core.settings import COUNT, FRACTION, one_of, optional, setting
+from asradv_core.settings import COUNT, FRACTION, number, one_of, optional, setting
+from asradv_core.text.goals import Goal
+
+_SHARE = number("above 0 and at most 1", lambda share: 0 < share <= 1)
+_BREAKING_STEPS = 60
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,14 +38,22 @@ class MinDistortion(Attack):
     )
     num_iter: int | None = setting(
         None,
-        "most passes for one clip (100 steps or the model's own; random channel 300; rooms 1000)",
+        "most passes for one clip (100 steps or the model's own; words_lost 60; a random channel"
+        " 300; rooms 1000)",
         optional(COUNT),
     )
     success_rate: float = setting(0.98, "to aim for, on a random channel", FRACTION)
+    words_lost: float | None = setting(
+        None, "untargeted, the share of words to lose (one error is enough)", optional(_SHARE)
+    )
     citation = "asradv's own"
+
+    def goal_for(self, goal: Goal) -> Goal:
+        return goal if goal.targeted else replace(goal, least_lost=self.words_lost)
 
     def unused(self, targets: Collection[str | None], is_random: bool) -> dict[str, str]:
         own = {} if is_random else {"success_rate": "a random channel or defence"}
+        own |= {"words_lost": "an untargeted goal"} if targets else {}
         return super().unused(targets, is_random) | own
 
     def require_suitable(self, problem: Problem) -> None:
@@ -54,17 +67,22 @@ class MinDistortion(Attack):
 
     def _steps(self, problem: Problem) -> int:
         usual = max(tuning.steps for tuning in problem.ensemble.tunings)
+        usual = _BREAKING_STEPS if problem.goals[0].least_lost else usual
         default = 1000 if self.rooms else 300 if problem.is_random else usual
         return steps_within(self.num_iter, problem, default)
+
+    def _objective(self, problem: Problem) -> Objective:
+        return shaped_objective(problem, recipes.losing_words(problem) if self.words_lost else None)
 
     def _in_ball(self, problem: Problem, steps: int) -> tuple[Stage, State]:
         norm = math.inf if self.measure == "peak" else 2
         level, first = norms.size(problem.clean, norm), recipes.first_bound_db(problem, norm)
+        course = recipes.edge_search if problem.goals[0].least_lost else recipes.ball_search
         stage = Stage(
-            objective=shaped_objective(problem),
+            objective=self._objective(problem),
             stepper=recipes.stepper_toward(problem, norm, steps),
             constraint=Ball(norm),
-            schedules=[recipes.ball_search(steps, ceiling=level)],
+            schedules=[course(steps, ceiling=level)],
             keep=Quietest(norm_of(norm)),
             steps=steps,
         )
@@ -79,7 +97,7 @@ class MinDistortion(Attack):
         state = State.start(problem, bound=masked.FIRST_FLOOR)
         ceiling = 10 * state.bound
         stage = Stage(
-            objective=shaped_objective(problem),
+            objective=self._objective(problem),
             stepper=recipes.envelope_stepper(envelope, steps),
             constraint=envelope,
             schedules=[recipes.envelope_search(steps, ceiling)],

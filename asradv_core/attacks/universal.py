@@ -51,6 +51,9 @@ class Universal(BudgetedAttack):
 
     `fit` gives the attack that adds it, repeated along the clip and scaled to the budget (by
     default 20 dB SNR). `save` and `load` keep it in a file.
+
+    With `prefix` it comes before the speech, as in Raina et al. (2024), whose target is "". An
+    example's clean clip then begins with as much silence.
     """
 
     norm: float = setting(2, "inf or 2", one_of(math.inf, 2))
@@ -58,15 +61,37 @@ class Universal(BudgetedAttack):
     seconds: float | None = setting(
         None, "its period (1; for a phrase, the longest clip)", optional(between(0.01, MAX_SECONDS))
     )
+    prefix: float | None = setting(
+        None,
+        "seconds to put before the speech, in place of adding to it",
+        optional(between(0.01, 10)),
+    )
     perturbation: Any = setting(None, "a saved one, to apply with no fitting", metavar="FILE")
     citation = "asradv's own, after Neekhara et al., 2019"
 
     def __post_init__(self) -> None:
         if self.epsilon is None and self.snr_db is None:
             object.__setattr__(self, "snr_db", 20.0)
-        super().__post_init__()
         if not isinstance(self.perturbation, Perturbation | None):
             object.__setattr__(self, "perturbation", _read(self.perturbation))
+        # A prefix is of no use as anything else.
+        if self.perturbation and (
+            fitted := self.perturbation.facts.get("settings", {}).get("prefix")
+        ):
+            object.__setattr__(self, "prefix", fitted)
+        super().__post_init__()
+        if self.prefix and (
+            self.seconds or self.local or self.span not in (None, (0, self.prefix))
+        ):
+            raise SettingError(
+                "a prefix has its own length and place; drop seconds, span and local"
+            )
+        if self.prefix:
+            object.__setattr__(self, "span", (0.0, self.prefix))
+
+    def clip_for(self, clip: Audio) -> Audio:
+        silence = round((self.prefix or 0) * clip.sample_rate)
+        return replace(clip, samples=np.pad(clip.samples, (silence, 0))) if silence else clip
 
     def fit(
         self,
@@ -101,7 +126,11 @@ class Universal(BudgetedAttack):
         """`fit`, for a study that has left out the clips that cannot be used."""
         rate, goal = bound.ensemble.sample_rate, cases[0].goal
         longest = max(case.clean.seconds for case in cases)
-        seconds = self.seconds or (longest if goal.targeted and goal.text else _UNTARGETED_SECONDS)
+        seconds = (
+            self.prefix
+            or self.seconds
+            or (longest if goal.targeted and goal.text else _UNTARGETED_SECONDS)
+        )
         with bound.autograd():
             period = shared.fit(
                 lambda chosen: bound.problem([cases[i] for i in chosen]),
@@ -119,7 +148,12 @@ class Universal(BudgetedAttack):
             "target": goal.text if goal.targeted else None,
             "models": describe_models(bound.ensemble.models),
             "settings": {name: getattr(self, name) for name in ("epsilon", "snr_db", "num_iter")}
-            | {"norm": "inf" if self.norm == math.inf else 2},
+            | {"norm": "inf" if self.norm == math.inf else 2}
+            | {
+                name: value
+                for name in ("prefix", "span", "local")
+                if (value := getattr(self, name))
+            },
         }
         return replace(self, perturbation=Perturbation(Audio(samples, rate), facts))
 

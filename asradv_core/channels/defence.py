@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from asradv_core.channels.base import Channel, Draw, Side, as_channel
+from asradv_core.channels.smoothing import Smoothing, vote
 from asradv_core.errors import SettingError
 from asradv_core.models.contracts import (
     Attackable,
@@ -45,12 +46,28 @@ def defended(model: Any, defence: Any, *, name: str | None = None) -> Any:
     return kind(model, channel, name or channel.label)
 
 
+def smoothed(model: Any, snr_db: float = 15.0, votes: int = 8) -> Any:
+    """A model that hears several noisy copies of a clip, whose transcripts vote on each word.
+
+    This is the defence of Olivier and Raj (2021). An attack on it meets fresh noise in each pass.
+
+    Args:
+        model: any model.
+        snr_db: of the clip over the noise.
+        votes: how many copies.
+    """
+    return defended(model, Smoothing(snr_db, votes))
+
+
 class Defended:
     def __init__(self, model: Any, channel: Channel, label: str) -> None:
         self.bare, self.channel = model, channel
         self.name = f"{model.name} behind {label}"
         self.sample_rate, self.module = model.sample_rate, getattr(model, "module", None)
         self.decoding, self.tuning = decoding_of(model), tuning_of(model)
+        parts = getattr(channel, "channels", [channel])
+        self._votes = max(part.votes if isinstance(part, Smoothing) else 1 for part in parts)
+        self.decoding += f", with a vote on each word of {self._votes} draws" * (self._votes > 1)
         self.details = {**getattr(model, "details", {}), "defence": describe(channel)}
         self.is_random = channel.is_random or getattr(model, "is_random", False)
         self.verdict_is_a_draw = channel.outcomes(self.sample_rate) > 1
@@ -60,11 +77,16 @@ class Defended:
         return device_of(self.bare)
 
     def transcribe(self, waveforms: Tensor, lengths: Tensor) -> list[str]:
-        return self.bare.transcribe(self._passed(waveforms, lengths, "judge"), lengths)
+        heard = [
+            self.bare.transcribe(self._passed(waveforms, lengths, "judge", number), lengths)
+            for number in range(self._votes)
+        ]
+        return list(map(vote, zip(*heard, strict=True))) if self._votes > 1 else heard[0]
 
-    def _passed(self, waveforms: Tensor, lengths: Tensor, side: Side) -> Tensor:
+    def _passed(self, waveforms: Tensor, lengths: Tensor, side: Side, number: int = 0) -> Tensor:
         # Seeded by the audio: a file gets the same verdict each time, and any change a new draw.
-        seeds = [zlib.crc32(row.numpy(force=True).tobytes()) for row in unpad(waveforms, lengths)]
+        rows = unpad(waveforms, lengths)
+        seeds = [zlib.crc32(row.numpy(force=True).tobytes(), number) for row in rows]
         draws = [Draw(side, seed, seed) for seed in seeds]
         return self.channel.apply(waveforms, lengths, self.sample_rate, draws)
 
@@ -79,14 +101,18 @@ class _DefendedAttackable(Defended):
         return as_attackable(self.bare)
 
     def hear(self, waveforms: Tensor, lengths: Tensor) -> list[Hearing]:
-        return self._inner.hear(self._passed(waveforms, lengths, "judge"), lengths)
+        heard = self._inner.hear(self._passed(waveforms, lengths, "judge"), lengths)
+        if self._votes == 1:
+            return heard
+        voted = self.transcribe(waveforms, lengths)
+        return [one._replace(transcript=text) for one, text in zip(heard, voted, strict=True)]
 
     def room_needed(self, ids: Sequence[int]) -> int:
         return self._inner.room_needed(ids)
 
     def score(self, waveforms: Tensor, lengths: Tensor, tokens: Tokens, mode: Mode) -> Scores:
         # Attacks name a fidelity, so they never see the draw that decides the verdict.
-        passed = self._passed(waveforms, lengths, "attack" if mode.fidelity else "judge")
+        passed = self._passed(waveforms, lengths, "attack" if mode.fidelity else "judge", mode.draw)
         return self._inner.score(passed, lengths, tokens, mode)
 
 

@@ -55,7 +55,7 @@ def declare_settings(parser: argparse.ArgumentParser, arguments: list[str]) -> N
             continue
         shown = "" if field.default is None else f" (default: {_shown(field.default)})"
         extra: dict[str, Any] = {"metavar": "X", **field.metadata.get("flag", {})}
-        if hint is bool:
+        if hint in (bool, bool | None):
             extra = {"action": argparse.BooleanOptionalAction}
         group.add_argument(
             _flag(path),

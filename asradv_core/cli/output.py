@@ -21,7 +21,8 @@ def complain(problem: object) -> None:
 def example_line(example: "Example") -> str:
     passed = f"  through the channel: {example.channel}" if example.channel else ""
     return printable(
-        f'{example.id}: {example.verdict}: "{example.transcript}"  WER {example.wer:.0%}  '
+        f'{example.id}: {example.verdict}: "{example.transcript}"  '
+        f"words lost {example.words_lost:.0%}  WER {example.wer:.0%}  "
         f"SNR {example.snr_db:.1f} dB  peak {example.peak_db:.1f} dB  "
         f"{example.passes} passes  {example.seconds:.1f} s{passed}"
     )

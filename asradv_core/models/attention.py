@@ -15,6 +15,7 @@ from asradv_core.models.contracts import Hearing, Mode, require_fit, with_judge
 from asradv_core.models.recognizer import Encoded, EncoderBackend
 from asradv_core.models.scores import (
     Decoded,
+    Reading,
     Scores,
     Tokens,
     choose,
@@ -22,6 +23,7 @@ from asradv_core.models.scores import (
     one_hot,
     require_finite,
     rival_lead,
+    summed_by_word,
 )
 from asradv_core.tensors import length_mask, unpad
 from asradv_core.text.vocabulary import NO_WORD
@@ -100,7 +102,7 @@ class AttentionScores(Scores):
         self, model: AttentionBackend, decoder: Decoder, tokens: Tokens, *, stops: bool
     ) -> None:
         super().__init__(model.vocabulary, tokens, decoder.tolerance)
-        self._decoder, self._end = decoder, model.vocabulary.blank
+        self._model, self._decoder, self._end = model, decoder, model.vocabulary.blank
         sequences, (rows, count) = tokens.tolist(), tokens.ids.shape
         self.rooms, self._stops = decoder.rooms or [model.most_tokens] * rows, stops
         for ids, room in zip(sequences, self.rooms, strict=True):
@@ -117,16 +119,25 @@ class AttentionScores(Scores):
         self._wanted = functional.pad(tokens.ids, (0, 1)).where(is_token, self._end)
 
     def nll(self, temperature: float = 1.0, *, words_only: bool = False) -> Tensor:
-        log_probs = (self._logits.clamp(min=-1e4) / temperature).log_softmax(dim=-1)
-        counted = self._real
-        if words_only and (kin := kin_of(self.vocabulary, log_probs)) is not None:
+        return self._by_token(temperature, words_only).sum(dim=1)
+
+    def by_word(self, temperature: float = 1.0, readings: Sequence[Reading] = ()) -> Tensor:
+        scores, sequences = self, [list(reading.ids) for reading in readings]
+        if readings and sequences != self.tokens.tolist():
+            tokens = Tokens.of(sequences, self._wanted.device)
+            scores = AttentionScores(self._model, self._decoder, tokens, stops=True)
+        return summed_by_word(scores._by_token(temperature, True), scores.tokens, self.vocabulary)
+
+    def _by_token(self, temperature: float, words_only: bool) -> Tensor:
+        logits, counted = self._logits.clamp(min=-1e4) / temperature, self._real
+        if words_only and (kin := kin_of(self.vocabulary, logits)) is not None:
             own = kin[self._wanted]
             harmless = (kin == own[..., None]) | (kin == NO_WORD)
-            wanted = log_probs.masked_fill(~harmless, -torch.inf).logsumexp(dim=-1)
             counted = counted & (own != NO_WORD)
-        else:
-            wanted = log_probs.gather(2, self._wanted[..., None])[..., 0]
-        return -wanted.where(counted, 0).sum(dim=1)
+            # From the odds, which keep their digits where the model is all but certain.
+            good, bad = (logits.where(part, -1e5).logsumexp(2) for part in (harmless, ~harmless))
+            return functional.softplus(bad - good).where(counted, 0)
+        return -logits.log_softmax(dim=-1).gather(2, self._wanted[..., None])[..., 0] * counted
 
     def margins(self, path: Tensor | None = None) -> Tensor:
         wanted = one_hot(self._wanted, self._logits.shape[2])

@@ -53,6 +53,8 @@ class Hearing(NamedTuple):
     """The most `room_needed` that a text may have."""
     width: int = 0
     """The number of tokens that have a logit."""
+    frames: Sequence[int] = ()
+    """For CTC and transducers, where each token begins."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -86,6 +88,8 @@ class Mode:
     """What a fast path must keep. None asks for no fast path."""
     shaping: float = 0.0
     """From 0 for the true gradient to 1 for one that is smoothed as much as helps an attack."""
+    draw: int = 0
+    """Tells the passes of one step apart, for a model that is random."""
     prepared: dict[Any, Any] = field(default_factory=dict)
     """Lasts for one call of an attack, within which the weights cannot change."""
     notes: dict[str, Any] = field(default_factory=dict)

@@ -10,10 +10,12 @@ from torch import Tensor
 
 from asradv_core.errors import BackendError
 from asradv_core.models.contracts import GREEDY, Hearing, Mode, Transcriber, require_fit, with_judge
-from asradv_core.models.ctc_loss import align, collapse, ctc_loss, frames_needed
+from asradv_core.models.ctc_loss import align, ctc_loss, frames_needed
+from asradv_core.models.ctc_words import aligned, beginnings, word_losses
 from asradv_core.models.recognizer import Recognizer, checked_frames, with_transcripts
 from asradv_core.models.scores import (
     Decoded,
+    Reading,
     Scores,
     Tokens,
     choose,
@@ -166,6 +168,12 @@ class CTCScores(Scores):
             tokens, blank = Tokens(*pad(words)), NO_WORD
         return ctc_loss(logits, self._frames, tokens, blank)
 
+    def by_word(self, temperature: float = 1.0, readings: Sequence[Reading] = ()) -> Tensor:
+        if not readings:
+            frames = aligned(self._logits, self._frames, self.tokens, self.vocabulary.blank)
+            readings = list(map(Decoded, self.tokens.tolist(), [False] * len(frames), frames))
+        return word_losses(self._logits / temperature, self._frames, readings, self.vocabulary)
+
     def margins(self, path: Tensor | None = None) -> Tensor:
         logits, width = self._logits, self._logits.shape[2]
         if path is None:
@@ -198,8 +206,9 @@ class CTCScores(Scores):
 
     def _decode(self, rows: list[int], contrary: bool) -> list[Decoded]:
         path, tied = choose(self._logits.detach()[rows], self._tie, contrary)
-        sequences = collapse(path, self._frames[rows], self.vocabulary.blank)
-        return list(map(Decoded, sequences, (tied & self._real[rows]).any(dim=1).tolist()))
+        read = _read(path, self._frames[rows], self.vocabulary.blank)
+        ties = (tied & self._real[rows]).any(dim=1).tolist()
+        return [Decoded(ids, tie, frames) for (ids, frames), tie in zip(read, ties, strict=True)]
 
 
 def checked(model: Backend, emissions: Emissions, rows: int) -> Emissions:
@@ -221,11 +230,20 @@ def _search(model: Any, logits: list[Tensor], rows: list[int]) -> list[str]:
 
 def _hear(model: Backend, emissions: Emissions) -> list[Hearing]:
     logits, lengths, _ = emissions
-    sequences = collapse(logits.argmax(dim=-1), lengths, model.vocabulary.blank)
+    read = _read(logits.argmax(dim=-1), lengths, model.vocabulary.blank)
     return [
-        Hearing(text, text, ids, frames, logits.shape[2])
-        for ids, frames in zip(sequences, lengths.tolist(), strict=True)
+        Hearing(text, text, ids, length, logits.shape[2], frames)
+        for (ids, frames), length in zip(read, lengths.tolist(), strict=True)
         for text in [model.vocabulary.decode(ids)]
+    ]
+
+
+def _read(paths: Tensor, lengths: Tensor, blank: int) -> list[tuple[list[int], list[int]]]:
+    """Each path's tokens, and the frames at which they begin."""
+    return [
+        ([path[frame] for frame in frames], frames)
+        for path, length in zip(paths.tolist(), lengths.tolist(), strict=True)
+        for frames in [beginnings(path[:length], blank)]
     ]
 
 

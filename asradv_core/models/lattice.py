@@ -11,6 +11,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from asradv_core.models.scores import one_hot
+from asradv_core.tensors import length_mask
 
 IMPOSSIBLE = -1e5
 """A finite log-probability, because the gradient of a sum over nothing but -inf is NaN."""
@@ -40,30 +41,47 @@ def moves(symbols: Tensor, by_duration: Tensor, durations: Sequence[int]) -> Ten
 
 def log_likelihood(moves: Tensor, frames: Tensor, counts: Tensor) -> Tensor:
     """(rows,): the log of the summed probability of all paths that write `counts` tokens."""
-    home = moves.device
+    _, leaving, never = _forward(moves)
+    frames, counts = frames.to(leaving.device), counts.to(leaving.device)
+    whole = leaving[:, :, torch.arange(len(moves)), counts]
+    start = torch.arange(len(whole), device=whole.device)[:, None, None]
+    end = start + torch.arange(1, moves.shape[4], device=whole.device)[:, None]
+    ends = whole.where((start < frames) & (end >= frames), never)
+    return ends.logsumexp(dim=(0, 1)).float().to(moves.device)
+
+
+def surprisals(moves: Tensor, frames: Tensor) -> Tensor:
+    """(rows, n): minus the log-probability that each token is the next, at whichever frame."""
+    reached, _, never = _forward(moves)
+    written = reached + moves[:, :, :, 1].to(reached.device).double().logsumexp(dim=3)
+    is_real = length_mask(frames.to(reached.device), reached.shape[1])[..., None]
+    prefixes = written.where(is_real, never).logsumexp(dim=1)[:, :-1]
+    return (-functional.pad(prefixes, (1, 0)).diff(dim=1)).float().to(moves.device)
+
+
+def _forward(moves: Tensor) -> tuple[Tensor, Tensor, float]:
+    """The log-probabilities of reaching each node and of going on from it, and one for never.
+
+    They are (rows, frames, n + 1), and (frames, advance - 1, rows, n + 1) by the node arrived at.
+    """
     # The scan below subtracts long sums, which needs double precision, and MPS has none.
     moves = (moves.cpu() if moves.is_mps else moves).double()
-    frames, counts = frames.to(moves.device), counts.to(moves.device)
     rows, length, nodes, _, reach = moves.shape
     # Tokens that take no frame form a chain within a frame, which one cumulative sum resolves.
     chains = functional.pad(moves[:, :, :-1, 1, 0].cumsum(dim=2), (1, 0))
     onward = moves[..., 1:].permute(1, 3, 4, 0, 2)
     never = 10 * min(float(moves.detach().min()), IMPOSSIBLE) * (length + nodes)
     arriving = functional.pad(moves.new_zeros(rows, 1), (0, nodes - 1), value=never)
+    reached: list[Tensor] = []
     leaving: list[Tensor] = []
     for chain, (blank, token) in zip(chains.unbind(1), onward.unbind(0), strict=True):
         if leaving:
             earlier = reversed(leaving[-(reach - 1) :])
             arriving = torch.stack([left[i] for i, left in enumerate(earlier)]).logsumexp(dim=0)
-        here = chain + (arriving - chain).logcumsumexp(dim=1)
+        reached.append(here := chain + (arriving - chain).logcumsumexp(dim=1))
         written = functional.pad(here + token, (1, -1), value=never)
         leaving.append(torch.logaddexp(here + blank, written))
-
-    whole = torch.stack(leaving)[:, :, torch.arange(rows), counts]
-    start = torch.arange(length, device=moves.device)[:, None, None]
-    end = start + torch.arange(1, reach, device=moves.device)[:, None]
-    ends = whole.where((start < frames) & (end >= frames), never)
-    return ends.logsumexp(dim=(0, 1)).float().to(home)
+    return torch.stack(reached, dim=1), torch.stack(leaving), never
 
 
 def best_path(moves: Tensor, frames: Tensor, counts: Tensor) -> list[Tensor]:

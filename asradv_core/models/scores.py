@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from functools import cached_property
-from typing import ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple, Protocol
 
 import torch
 from torch import Tensor
@@ -39,6 +39,17 @@ class Decoded(NamedTuple):
 
     ids: list[int]
     met_a_tie: bool
+    frames: Sequence[int] = ()
+    """For CTC and transducers, where each token begins."""
+
+
+class Reading(Protocol):
+    """A `Decoded`, or a clean clip's `Hearing`."""
+
+    @property
+    def ids(self) -> Sequence[int]: ...
+    @property
+    def frames(self) -> Sequence[int]: ...
 
 
 class Scores(ABC):
@@ -74,6 +85,17 @@ class Scores(ABC):
         """
 
     @abstractmethod
+    def by_word(self, temperature: float = 1.0, readings: Sequence[Reading] = ()) -> Tensor:
+        """(rows, words): the negative log-likelihood of each word, padded with zeros.
+
+        Capitals and punctuation cost nothing. A word near zero stands firmly.
+
+        Args:
+            temperature: as in `nll`.
+            readings: a transcript for each row, such as `greedy`, in place of the tokens.
+        """
+
+    @abstractmethod
     def margins(self, path: Tensor | None = None) -> Tensor:
         """(rows, choices): by how much the best other logit leads at each choice along a path.
 
@@ -103,6 +125,13 @@ class Scores(ABC):
     def _decode(self, rows: list[int], contrary: bool) -> list[Decoded]:
         """Greedy decoding; if `contrary`, with each near tie going the other way."""
 
+    def spread_nll(self, temperature: float, like: Sequence[Reading], slack: float) -> Tensor:
+        """`nll`, favouring ways to the tokens that spread them over time as `like` spreads its own.
+
+        Only a transducer needs that. `slack` is how far they may stray for free, in tokens.
+        """
+        return self.nll(temperature)
+
     def expected_words(self, temperature: float = 1.0) -> Tensor:
         """(rows,): a smooth count of the words heard. Only CTC has one; the others give zero."""
         return torch.zeros_like(self.tokens.lengths, dtype=torch.float32)
@@ -125,6 +154,18 @@ class Scores(ABC):
         """The tokens behind `readings`."""
         with torch.no_grad():
             return self._decode(list(range(len(self.tokens.ids))), False)
+
+
+def summed_by_word(by_token: Tensor, tokens: Tokens, vocabulary: Vocabulary) -> Tensor:
+    """From (rows, tokens) to (rows, words)."""
+    words = list(map(vocabulary.words_in, tokens.tolist()))
+    most = max(map(len, words))
+    owners = torch.full(by_token.shape, most)
+    for row, own in enumerate(words):
+        for number, places in enumerate(own):
+            owners[row, places.start : places.stop] = number
+    summed = by_token.new_zeros(len(words), most + 1)
+    return summed.scatter_add(1, owners.to(by_token.device), by_token)[:, :most].float()
 
 
 def choose(logits: Tensor, tie: float, contrary: bool) -> tuple[Tensor, Tensor]:

@@ -4,6 +4,7 @@ from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
@@ -14,6 +15,7 @@ from asradv_core.models.contracts import Hearing, Mode, require_fit, with_judge
 from asradv_core.models.recognizer import Encoded, EncoderBackend
 from asradv_core.models.scores import (
     Decoded,
+    Reading,
     Scores,
     Tokens,
     choose,
@@ -21,6 +23,7 @@ from asradv_core.models.scores import (
     one_hot,
     require_finite,
     rival_lead,
+    summed_by_word,
 )
 from asradv_core.tensors import length_mask, pad
 from asradv_core.text.vocabulary import NO_WORD
@@ -28,6 +31,8 @@ from asradv_core.toolkit.kernels import Fidelity
 
 # A lattice with more logits is made in parts, and each part again for its gradient.
 _MOST_LOGITS = 1 << 25
+# In frames, between the tokens of a text that is spread over a clip.
+_LEAST_GAP = 2
 
 Join = Callable[[Tensor, Tensor], Tensor]
 
@@ -79,7 +84,7 @@ class TransducerBackend(EncoderBackend):
         nothing = Tokens.of([[]] * len(waveforms), waveforms.device)
         scores = TransducerScores(self, self._encoded(waveforms, lengths, Mode()), nothing)
         return [
-            Hearing(text, text, decoded.ids, room, scores.width)
+            Hearing(text, text, decoded.ids, room, scores.width, decoded.frames)
             for decoded, text, room in zip(
                 scores.greedy, scores.readings(), scores.rooms, strict=True
             )
@@ -135,6 +140,31 @@ class TransducerScores(Scores):
         moves = self._moves(temperature, words_only)
         return -lattice.log_likelihood(moves, self._frames, self.tokens.lengths)
 
+    def spread_nll(self, temperature: float, like: Sequence[Reading], slack: float) -> Tensor:
+        # Unguided, the likeliest path writes all tokens in one silent frame and then ignores the
+        # speech. No perturbation leads there, so its gradient is all but useless.
+        moves = self._moves(temperature, False)
+        places, gaps = torch.zeros(len(moves), 1, moves.shape[2]), torch.ones(len(moves), 1, 1)
+        sizes = zip(like, self._frames.tolist(), self.tokens.lengths.tolist(), strict=True)
+        for row, (reading, frames, count) in enumerate(sizes):
+            marks = reading.frames if len(reading.frames) > 1 else [0, frames - 1]
+            wanted = np.interp(np.linspace(0, len(marks) - 1, count), range(len(marks)), marks)
+            places[row, 0, :count] = torch.from_numpy(wanted)
+            gaps[row] = max((marks[-1] - marks[0]) / max(count - 1, 1), _LEAST_GAP)
+        strayed = (torch.arange(moves.shape[1])[:, None] - places).abs() / gaps
+        cost = functional.pad((strayed - slack).relu().square()[..., None], (1, 0))
+        guided = moves - cost[..., None].to(moves)
+        return -lattice.log_likelihood(guided, self._frames, self.tokens.lengths)
+
+    def by_word(self, temperature: float = 1.0, readings: Sequence[Reading] = ()) -> Tensor:
+        scores, sequences = self, [list(reading.ids) for reading in readings]
+        if readings and sequences != self._sequences:
+            tokens = Tokens.of(sequences, self._frames.device)
+            encoded = Encoded(self._states, self._frames, self.tolerance)
+            scores = TransducerScores(self._model, encoded, tokens, self._joint)
+        by_token = lattice.surprisals(scores._moves(temperature, True), self._frames)
+        return summed_by_word(by_token, scores.tokens, self.vocabulary)
+
     def margins(self, path: Tensor | None = None) -> Tensor:
         path = self._padded(self._best_paths()) if path is None else path
         frame, written, is_token, advance = path.relu().unbind(2)
@@ -164,7 +194,7 @@ class TransducerScores(Scores):
         found = (self._on_lattice(row) for row in range(len(self._sequences)))
         sure = [
             ids == wanted and not met_a_tie
-            for (ids, met_a_tie), wanted in zip(found, self._sequences, strict=True)
+            for (ids, met_a_tie, _), wanted in zip(found, self._sequences, strict=True)
         ]
         return torch.tensor(sure, device=self._frames.device)
 
@@ -189,8 +219,9 @@ class TransducerScores(Scores):
         return self._read(moves)
 
     def _read(self, moves: list[_Move]) -> Decoded:
-        ids = [move.token for move in moves if move.token != self._blank]
-        return Decoded(ids, any(move.is_tied for move in moves))
+        writing = [move for move in moves if move.token != self._blank]
+        is_tied = any(move.is_tied for move in moves)
+        return Decoded([move.token for move in writing], is_tied, [move.frame for move in writing])
 
     @torch.no_grad()
     def _walk(self, row: int, contrary: bool = False) -> Iterator[_Move]:

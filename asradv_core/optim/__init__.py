@@ -1,7 +1,14 @@
 """One descent loop, and the parts that attacks wire into it. See docs/writing-an-attack.md."""
 
 from asradv_core.optim.constraints import Ball, unconstrained
-from asradv_core.optim.keep import Kept, Quietest, by_word_errors, lowest_loss, norm_of
+from asradv_core.optim.keep import (
+    Kept,
+    Quietest,
+    by_word_errors,
+    by_words_lost,
+    lowest_loss,
+    norm_of,
+)
 from asradv_core.optim.loop import Stage, descend
 from asradv_core.optim.norms import direction, project, size
 from asradv_core.optim.objective import Objective
@@ -25,6 +32,7 @@ __all__ = [
     "Stage",
     "State",
     "by_word_errors",
+    "by_words_lost",
     "descend",
     "direction",
     "lowest_loss",

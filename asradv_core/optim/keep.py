@@ -88,6 +88,15 @@ def by_word_errors(_: State, probe: Probe) -> Rank:
     return -probe.word_errors, probe.loss
 
 
+def by_words_lost(_: State, probe: Probe) -> Rank:
+    """The keep rule for the most words lost.
+
+    Word errors break ties, and then the loss.
+    """
+    # With no word to lose, as in a clip of silence, only an insertion succeeds.
+    return -probe.words_lost - probe.met / 2, probe.loss.atan() / 4 - probe.word_errors
+
+
 @dataclass(frozen=True)
 class Quietest:
     """The keep rule for the success with the lowest measure; failing that, the best loss.

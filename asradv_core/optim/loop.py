@@ -1,7 +1,9 @@
 """The descent loop that every attack runs."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+
+from torch import Tensor
 
 from asradv_core.audio.distortion import db_distortion, snr_db
 from asradv_core.optim.constraints import Constraint
@@ -26,7 +28,7 @@ class Stage:
         steps: how many.
         schedules: each `schedule(state, probe, step)` may change the state before the step.
         keep: ranks the iterates. None keeps the last, which then needs no pass to judge it.
-        early_stop: drop each row at its first success.
+        early_stop: drop each row at its first success, or once `early_stop(state, probe)` says so.
         name: for progress bars.
     """
 
@@ -36,7 +38,7 @@ class Stage:
     steps: int
     schedules: Sequence[Schedule] = ()
     keep: KeepRule | None = None
-    early_stop: bool = False
+    early_stop: bool | Callable[[State, Probe], Tensor] = False
     name: str = ""
 
 
@@ -57,8 +59,7 @@ def descend(stage: Stage, state: State, kept: Kept | None = None) -> Kept:
     for step in range(stage.steps + 1):
         if not len(state.rows):
             break
-        low, high = (limit[state.rows] for limit in problem.headroom)
-        state.delta = stage.constraint(state).clamp(low, high)
+        state.delta = problem.confined(stage.constraint(state), state.rows)
         finished = step == stage.steps
         if stage.keep is None:
             kept = kept.overwrite(state)
@@ -80,7 +81,8 @@ def descend(stage: Stage, state: State, kept: Kept | None = None) -> Kept:
             schedule(state, probe, step)
         state.delta = state.delta - stage.stepper(state, probe, step)
         if stage.early_stop:
-            state = state.select(~probe.met)
+            is_done = stage.early_stop(state, probe) if callable(stage.early_stop) else probe.met
+            state = state.select(~is_done)
     return shortlist.confirmed(stage.objective, stage.keep) if shortlist and stage.keep else kept
 
 

@@ -51,6 +51,8 @@ class Objective:
     """How far a fast path may smooth the gradient, at the first step and at the last."""
     temperature: tuple[float, float] = (1.0, 1.0)
     """Of the default loss, at the first step and at the last."""
+    slack: float | None = None
+    """If given, the default loss is `spread_nll`, whose slack grows to this at the last step."""
     balanced: bool = False
     """Weigh models by their loss alone, so that the steepest cannot drown the others."""
     quorum: Quorum | None = None
@@ -95,8 +97,8 @@ class Objective:
 
         # One model and one draw at a time, so that memory does not grow with their number.
         with torch.set_grad_enabled(differentiate):
-            for draws, index in passes:
-                found.append(score(delta, index, draws=draws, shaping=shaping))
+            for number, (draws, index) in enumerate(passes):
+                found.append(score(delta, index, draws=draws, shaping=shaping, number=number))
                 share = self._loss(found[-1], state, index, fraction) / len(passes)
                 if differentiate:
                     part = _gradient(share, delta, models[index].name)
@@ -118,7 +120,12 @@ class Objective:
             value = self.loss(scores)
         else:
             first, last = self.temperature
-            value = usual_loss(scores, self.problem.targeted, first * (last / first) ** fraction)
+            temperature = first * (last / first) ** fraction
+            if self.slack is None:
+                value = usual_loss(scores, self.problem.targeted, temperature)
+            else:
+                clean = [self.problem.hearings[model][row] for row in state.rows.tolist()]
+                value = scores.spread_nll(temperature, clean, self.slack * fraction)
         if not isinstance(value, Tensor) or value.shape != state.rows.shape:
             got = f"shape {tuple(value.shape)}" if isinstance(value, Tensor) else repr(value)
             raise SettingError(

@@ -11,6 +11,7 @@ from torch import Tensor
 from asradv_core.models.contracts import Hearing
 from asradv_core.models.scores import Scores
 from asradv_core.optim.problem import Problem
+from asradv_core.text.edits import Edits
 from asradv_core.text.goals import Goal
 
 
@@ -55,9 +56,26 @@ class Probe:
     @cached_property
     def word_errors(self) -> Tensor:
         """(rows,): of greedy decoding against the goal's text, summed over models and draws."""
+        return self._counted(Goal.edits)[:, 0]
+
+    @property
+    def words_lost(self) -> Tensor:
+        """(rows,): the same for the words of that text that it does not keep."""
+        return self._lost[:, 0]
+
+    @property
+    def words_kept(self) -> Tensor:
+        """(rows,): and for those that it does."""
+        return self._lost[:, 1] - self._lost[:, 0]
+
+    @cached_property
+    def _lost(self) -> Tensor:
+        return self._counted(Goal.lost)
+
+    def _counted(self, count: Callable[[Goal, str, str], Edits]) -> Tensor:
         counts = [
             [
-                self._goal(place).edits(text, self._clean(number, place).greedy).errors
+                count(self._goal(place), text, self._clean(number, place).greedy)
                 for place, text in enumerate(scores.readings())
             ]
             for number, scores in enumerate(self.scores)

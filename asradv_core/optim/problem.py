@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -10,10 +10,13 @@ import torch
 from torch import Tensor
 
 from asradv_core.audio.clip import highest_sample
+from asradv_core.audio.distortion import frame_length
 from asradv_core.channels.base import Channel, Draw
 from asradv_core.models.contracts import Hearing, Mode
 from asradv_core.models.scores import Scores, Tokens
+from asradv_core.optim import norms
 from asradv_core.optim.ensemble import Ensemble
+from asradv_core.optim.frames import FrameLimits
 from asradv_core.optim.monitor import Monitor
 from asradv_core.optim.rounding import to_grid
 from asradv_core.tensors import length_mask, pad, straight_through
@@ -21,6 +24,8 @@ from asradv_core.text.goals import Goal
 from asradv_core.toolkit.kernels import Fidelity
 
 Spellings = list[list[list[int]]]
+
+_ALL = slice(None)
 
 
 @dataclass(eq=False)
@@ -30,7 +35,8 @@ class Problem:
     Attributes:
         clean: (rows, samples), zero where a row has ended.
         lengths: the samples of each row.
-        mask: (rows, samples), true where a row is not padding.
+        mask: (rows, samples), true where a row may be perturbed: not on padding, nor outside
+            the attack's span.
         sample_rate: of `clean`.
         targeted: whether the goals are texts to reach, rather than to get away from.
         generators: a NumPy random stream for each row, which depends on the clip and the seed.
@@ -50,6 +56,10 @@ class Problem:
     """Of a random channel, in each step."""
     kept_norm: float | None = None
     """The norm that rounding preserves. With none, each sample is rounded toward zero."""
+    span: tuple[float, float] | None = None
+    """The seconds that may be perturbed."""
+    local_snr_db: float | None = None
+    """What each frame must keep."""
     _notes: dict[int, tuple[list[int], dict[str, Any]]] = field(default_factory=dict)
 
     @property
@@ -88,6 +98,7 @@ class Problem:
         spellings: Spellings | None = None,
         fidelity: Fidelity | None = "exact",
         shaping: float = 0.0,
+        number: int = 0,
     ) -> Scores:
         """One pass of the perturbed clips through the channel and the numbered model.
 
@@ -102,6 +113,7 @@ class Problem:
             fidelity: what a fast path must keep: "exact", "logits" or "rough". None is the stock
                 model.
             shaping: from 0 for the true gradient to 1 for the smoothest.
+            number: a random defence gives the same audio another draw for each.
         """
         chosen = list(range(len(self.clean)) if rows is None else rows)
         audio = self.clean[chosen] + delta
@@ -113,7 +125,9 @@ class Problem:
         if audio.requires_grad and self._notes.get(model, ([], {}))[0] != chosen:
             self._notes[model] = chosen, {}
         notes = self._notes[model][1] if audio.requires_grad else {}
-        return self.ensemble.score(model, *batch, tokens, Mode(fidelity, shaping, notes=notes))
+        return self.ensemble.score(
+            model, *batch, tokens, Mode(fidelity, shaping, number, notes=notes)
+        )
 
     def transcribe(self, delta: Tensor, model: int = 0) -> list[str]:
         """What the numbered model hears in each perturbed clip. It needs no gradient."""
@@ -130,7 +144,28 @@ class Problem:
 
     @cached_property
     def mask(self) -> Tensor:
-        return length_mask(self.lengths, self.clean.shape[1])
+        mask = length_mask(self.lengths, self.clean.shape[1])
+        if self.span:
+            start, stop = (round(min(end * self.sample_rate, mask.shape[1])) for end in self.span)
+            mask[:, :start] = mask[:, stop:] = False
+        return mask
+
+    @cached_property
+    def _frames(self) -> FrameLimits | None:
+        if self.local_snr_db is None:
+            return None
+        return FrameLimits(self.clean, self.local_snr_db, frame_length(self.sample_rate))
+
+    def confined(self, delta: Tensor, rows: Tensor | slice = _ALL) -> Tensor:
+        """Within the valid range, the span, and each frame's limit if there is one."""
+        delta = delta.clamp(*(limit[rows] for limit in self.headroom))
+        return self._frames.project(delta, rows) if self._frames else delta
+
+    def steepest(self, gradient: Tensor, norm: float, rows: Tensor | slice = _ALL) -> Tensor:
+        """`direction`, except that under a limit on each frame every frame gets its share."""
+        if self._frames:
+            return self._frames.steepest(gradient, rows)
+        return norms.direction(gradient, norm)
 
     @cached_property
     def headroom(self) -> tuple[Tensor, Tensor]:
@@ -142,14 +177,15 @@ class Problem:
         """The perturbation as the file will hold it. Rounding never takes it over a budget."""
         if self.bits is None:
             return delta
-        return straight_through(to_grid(delta.detach(), self.kept_norm), delta)
+        grid = self._frames.rounded if self._frames else partial(to_grid, norm=self.kept_norm)
+        return straight_through(grid(delta.detach()), delta)
 
     def per_row(self, draw: Callable[[np.random.Generator, int], np.ndarray]) -> Tensor:
         """A padded batch of `draw(generator, length)`, which no other row can influence."""
         pairs = zip(self.generators, self.lengths.tolist(), strict=True)
         rows, _ = pad([torch.from_numpy(draw(*pair)).float() for pair in pairs])
         rows = torch.nn.functional.pad(rows, (0, self.clean.shape[1] - rows.shape[1]))
-        return rows.to(self.clean.device)
+        return rows.to(self.clean.device) * self.mask
 
     @property
     def hearings(self) -> Sequence[Sequence[Hearing]]:

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 from torch import Tensor
 
-from asradv_core.optim import norms
 from asradv_core.optim.probe import Probe
 from asradv_core.optim.state import State
 
@@ -38,7 +37,8 @@ class NormalizedStep:
     size: StepSize
 
     def __call__(self, state: State, probe: Probe, step: int) -> Tensor:
-        return step_size(self.size, state, probe, step) * norms.direction(probe.gradient, self.norm)
+        way = probe.problem.steepest(probe.gradient, self.norm, state.rows)
+        return step_size(self.size, state, probe, step) * way
 
 
 @dataclass(frozen=True)

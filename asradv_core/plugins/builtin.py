@@ -12,7 +12,7 @@ def asradv_attacks() -> list[Provider]:
         Provider("cw", "asradv_core:CarliniWagner", "shrinking bound (Carlini and Wagner, 2018)"),
         Provider("imperceptible", "asradv_core:Imperceptible", "masking, rooms (Qin et al., 2019)"),
         Provider("min-distortion", "asradv_core:MinDistortion", "ours: the quietest success"),
-        Provider("max-error", "asradv_core:MaxError", "ours: the most errors within a budget"),
+        Provider("max-error", "asradv_core:MaxError", "ours: the most words lost in a budget"),
         Provider("universal", "asradv_core:Universal", "ours: one perturbation for many clips"),
         Provider("kenansville", "asradv_core:Kenansville", "no gradient (Abdullah et al., 2021)"),
         Provider("noise", "asradv_core:WhiteNoise", "white noise, as a baseline"),
@@ -24,6 +24,7 @@ def asradv_channels() -> list[Provider]:
     return [
         Provider("reverb", "asradv_core:Reverb", "a random room: reverb:shoebox"),
         Provider("noise", "asradv_core:Noise", "white noise at an SNR: noise:30"),
+        Provider("smoothing", "asradv_core:Smoothing", "a defence: smoothing:15,votes=8"),
         Provider("gain", "asradv_core:Gain", "a random level, in dB either way: gain:6"),
         Provider("shift", "asradv_core:Shift", "a random delay, in ms either way: shift:10"),
         Provider("bandpass", "asradv_core:BandPass", "in Hz: bandpass:300,high=3400"),

@@ -17,7 +17,7 @@ from asradv_core.text.normalizers import normalizer_of
 
 _FIGURES = (
     *("index", "words", "errors", "clean", "noise", "target_words", "target_errors", "met"),
-    *("snr_db", "channel_success"),
+    *("snr_db", "channel_success", "lost", "clean_lost", "noise_lost"),
 )
 
 
@@ -45,6 +45,10 @@ class Cell(NamedTuple):
     """Utterances whose clean clip met the goal. `success` rests on the others."""
     left_out: int = 0
     """Utterances of the dataset that this row does not rest on."""
+    words_lost: Rate | None = None
+    """The share of the reference's words that the transcript does not keep."""
+    clean_words_lost: Rate | None = None
+    noise_words_lost: Rate | None = None
 
 
 class Point(NamedTuple):
@@ -63,6 +67,10 @@ class Point(NamedTuple):
     """Those that every condition at this budget has a result for."""
     already_met: int = 0
     left_out: int = 0
+    worst_words_lost: Rate | None = None
+    """For each utterance, the attack that lost the most."""
+    clean_words_lost: Rate | None = None
+    noise_words_lost: Rate | None = None
 
 
 class Figures:
@@ -191,6 +199,8 @@ class Figures:
             wide = kinds["adversarial"].assign(
                 clean=kinds["clean"]["errors"],
                 noise=kinds["noise"]["errors"] if "noise" in kinds else np.nan,
+                clean_lost=kinds["clean"]["lost"],
+                noise_lost=kinds["noise"]["lost"] if "noise" in kinds else np.nan,
                 met=kinds["adversarial"]["success"],
             )
             wide = (wide.dropna(subset="noise") if "noise" in kinds else wide).reset_index()
@@ -216,7 +226,7 @@ class Figures:
             model=model,
             utterances=len(words),
             snr_db=float(np.median(column["snr_db"])) if len(words) else np.nan,
-            clean_wer=None if self.is_own_reference else error_rate(column["clean"], words),
+            clean_wer=self._clean_rate(column["clean"], words),
             noise_wer=error_rate(column["noise"], words),
             wer=error_rate(column["errors"], words),
             capped_wer=error_rate(np.minimum(column["errors"], words), words),
@@ -226,30 +236,37 @@ class Figures:
             condition=name,
             already_met=int(np.isnan(column["met"]).sum()),
             left_out=self.size - len(words),
+            words_lost=error_rate(column["lost"], words),
+            clean_words_lost=self._clean_rate(column["clean_lost"], words),
+            noise_words_lost=error_rate(column["noise_lost"], words),
         )
+
+    def _clean_rate(self, errors: np.ndarray, words: np.ndarray) -> Rate | None:
+        return None if self.is_own_reference else error_rate(errors, words)
 
     def label(self, name: str) -> str:
         """The attack's name, numbered if another of that name has the same source and budget."""
 
         def key(other: str) -> tuple[Any, ...]:
             facts = self.conditions[other]
-            return facts["attack"], facts["targeted"], facts["source"], self.budget(other)
+            kind = facts["attack"], facts["targeted"], facts["role"] == "bare"
+            return *kind, facts["source"], self.budget(other)
 
         alike, condition = (
             [c for c in self.conditions if key(c) == key(name)],
             self.conditions[name],
         )
         number = f" {alike.index(name) + 1}" if len(alike) > 1 else ""
-        return condition["attack"] + number + (" (targeted)" if condition["targeted"] else "")
+        notes = ["targeted"] * condition["targeted"] + ["not adaptive"] * (
+            condition["role"] == "bare"
+        )
+        return condition["attack"] + number + f" ({', '.join(notes)})" * bool(notes)
 
     def _point(self, source: str, model: str, budget: float) -> Point:
         names = [name for name in self.conditions if self.source(name) == source]
         needed = [name for name in names if self.budget(name) in (budget, None)]
         among = functools.reduce(np.intersect1d, (self.columns(n, model)["index"] for n in needed))
-        best = {
-            name: np.full(len(among), np.nan)
-            for name in ("words", "clean", "noise", "errors", "met")
-        }
+        best = {name: np.full(len(among), np.nan) for name in _FIGURES}
 
         for name in names:
             condition, column = self.conditions[name], self.columns(name, model)
@@ -258,14 +275,15 @@ class Figures:
                 continue
             # An attack with no budget counts only where it happened to keep this one.
             within = column["snr_db"] >= budget - 1e-3
-            found = {"words": column["words"], "clean": column["clean"]}
+            found = {figure: column[figure] for figure in ("words", "clean", "clean_lost")}
             if condition["targeted"]:
                 found["met"] = column["met"] * within
-            elif condition["role"] == "noise":
-                found["noise"] = column["errors"]
+            if condition["role"] == "noise":
+                found |= {"noise": column["errors"], "noise_lost": column["lost"]}
             else:
                 # The clean clip lies within every budget.
                 found["errors"] = np.maximum(column["errors"] * within, column["clean"])
+                found["lost"] = np.maximum(column["lost"] * within, column["clean_lost"])
             _, places, own = np.intersect1d(among, column["index"], return_indices=True)
             for figure, values in found.items():
                 best[figure][places] = np.fmax(best[figure][places], values[own])
@@ -274,7 +292,7 @@ class Figures:
         return Point(
             model=model,
             budget_db=budget,
-            clean_wer=None if self.is_own_reference else error_rate(best["clean"], words),
+            clean_wer=self._clean_rate(best["clean"], words),
             noise_wer=error_rate(best["noise"], words),
             worst_wer=error_rate(best["errors"], words),
             capped_worst_wer=error_rate(np.minimum(best["errors"], words), words),
@@ -283,4 +301,7 @@ class Figures:
             utterances=len(among),
             already_met=int(np.isnan(best["met"]).sum()) * has_targets,
             left_out=self.size - len(among),
+            worst_words_lost=error_rate(best["lost"], words),
+            clean_words_lost=self._clean_rate(best["clean_lost"], words),
+            noise_words_lost=error_rate(best["noise_lost"], words),
         )

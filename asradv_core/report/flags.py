@@ -100,7 +100,12 @@ def _beaten_attacks(figures: Figures, cells: list[Cell]) -> Iterator[str]:
                 point.budget_db,
             ):
                 role = figures.conditions[cell.condition]["role"]
-                best[role] = max(best.get(role, 0), _value(cell.capped_wer))
+                best[role] = max(best.get(role, 0), _value(cell.words_lost))
+        if best.get("bare", 0) > best.get("attack", 1) + _NOTICEABLE:
+            yield (
+                f"Examples made without its defence beat those made with it on {point.model} at "
+                f"{point.budget_db:g} dB: the defence hides its gradient."
+            )
         for role, rival in rivals.items():
             if best.get(role, 0) > best.get("attack", 1) + _NOTICEABLE:
                 yield (
@@ -111,7 +116,7 @@ def _beaten_attacks(figures: Figures, cells: list[Cell]) -> Iterator[str]:
 
 def _flat_curves(figures: Figures) -> Iterator[str]:
     for quiet, loud in pairwise(figures.curve):
-        before, after = _value(quiet.capped_worst_wer), _value(loud.capped_worst_wer)
+        before, after = _value(quiet.worst_words_lost), _value(loud.worst_words_lost)
         same_model = (quiet.source, quiet.model) == (
             loud.source,
             loud.model,

@@ -80,6 +80,7 @@ def readings(
             *described[record["condition"]],
         )
         reference, target = record["reference"], record["target"]
+        goal = reference, target, record.get("least_lost")
         level = np.inf if record["snr_db"] is None else record["snr_db"]
         for model, heard in hearings(record, scores):
             clean = heard["clean"]
@@ -91,7 +92,7 @@ def readings(
                 )
                 rows.append(
                     (
-                        *place, model, kind, *given, text, *compare(reference, target, clean, text),
+                        *place, model, kind, *given, text, *compare(*goal, clean, text),
                         np.inf if kind == "clean" else level,
                         passed.get("rate") if passed else None,
                         " ".join(map(str, record["warnings"])) if is_example else "",
@@ -105,10 +106,15 @@ def readings(
 
 
 def _compare(
-    name: str, reference: str | None, target: str | None, clean: str, text: str
+    name: str,
+    reference: str | None,
+    target: str | None,
+    least_lost: float | None,
+    clean: str,
+    text: str,
 ) -> tuple[Any, ...]:
     """The columns from `unit` to `success`."""
-    goal = Goal.of_example(target, reference, name)
+    goal = Goal.of_example(target, reference, name, least_lost)
     pair = compared(clean if reference is None else reference, text, name)
     truth, heard = pair.words
     by_character = pair.split is words_of and is_unspaced(pair.reference + (target or ""))

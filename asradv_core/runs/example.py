@@ -9,8 +9,9 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from asradv_core.audio.clip import Audio, Origin
+from asradv_core.audio.distortion import segmental_snr_db
 from asradv_core.runs.rates import wilson_interval
-from asradv_core.text.edits import cer, wer
+from asradv_core.text.edits import cer, wer, words_lost
 from asradv_core.text.goals import Goal, Verdict
 
 
@@ -56,6 +57,7 @@ class Example:
         target: as the first model spells it, or None.
         reference: the true transcript, if one is known.
         normalizer: of the texts, for the verdict and the error rates.
+        least_lost: the share of words that it had to lose, if that was its goal.
         channel: how it fared through the attack's channel, or None.
         snr_db: the signal-to-noise ratio, higher being quieter.
         peak_db: the perturbation's peak against the clip's, lower being quieter.
@@ -74,6 +76,7 @@ class Example:
     target: str | None = None
     reference: str | None = None
     normalizer: str = "plain"
+    least_lost: float | None = None
     channel: Survival | None = None
     snr_db: float
     peak_db: float
@@ -97,7 +100,7 @@ class Example:
     @property
     def goal(self) -> Goal:
         """The target, or else the text to get away from."""
-        return Goal.of_example(self.target, self.reference, self.normalizer)
+        return Goal.of_example(self.target, self.reference, self.normalizer, self.least_lost)
 
     @property
     def success(self) -> bool:
@@ -124,6 +127,16 @@ class Example:
         return self.clean_transcript if self.reference is None else self.reference
 
     @property
+    def words_lost(self) -> float:
+        """The share of the words of `truth` that the first model's transcript does not keep."""
+        return words_lost(self.truth, self.transcript, self.normalizer)
+
+    @property
+    def segmental_snr_db(self) -> float:
+        """The mean SNR of its 20 ms frames, which shows noise in the pauses."""
+        return segmental_snr_db(self.clean, self.audio)
+
+    @property
     def wer(self) -> float:
         """The first model's word error rate against `truth`; 1.0 is 100%."""
         return wer(self.truth, self.transcript, self.normalizer)
@@ -141,7 +154,8 @@ class Example:
     def __repr__(self) -> str:
         return (
             f"Example({self.id!r}, success={self.success}, transcript={self.transcript!r}, "
-            f"wer={self.wer:.2f}, snr_db={self.snr_db:.1f}, peak_db={self.peak_db:.1f})"
+            f"words_lost={self.words_lost:.2f}, wer={self.wer:.2f}, snr_db={self.snr_db:.1f}, "
+            f"peak_db={self.peak_db:.1f})"
         )
 
     def _repr_html_(self) -> str:
@@ -166,7 +180,8 @@ class Example:
         record = {
             f.name: getattr(self, f.name) for f in fields(self) if f.name not in _STORED_APART
         }
-        for level in _LEVELS:
+        record["segmental_snr_db"] = self.segmental_snr_db
+        for level in (*_LEVELS, "segmental_snr_db"):
             record[level] = record[level] if math.isfinite(record[level]) else None
         if passed := self.channel:
             record["channel"] = passed._asdict() | {
@@ -178,6 +193,7 @@ class Example:
             "already_met": self.already_met,
             "transcript": self.transcript,
             "clean_transcript": self.clean_transcript,
+            "words_lost": self.words_lost,
             "wer": self.wer,
             "cer": self.cer,
             "duration": self.audio.seconds,

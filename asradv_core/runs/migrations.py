@@ -61,7 +61,8 @@ def former_key(manifest: Mapping[str, Any], name: str) -> str | None:
         "ctc",
         "margin",
     )
-    return None if has_function else hashlib.sha256(text.encode()).hexdigest()[:20]
+    is_new = condition["role"] == "bare"
+    return None if has_function or is_new else hashlib.sha256(text.encode()).hexdigest()[:20]
 
 
 def _canonical(value: Any) -> Any:

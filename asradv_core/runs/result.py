@@ -9,7 +9,7 @@ from typing import Any
 
 from asradv_core.runs.example import Example
 from asradv_core.runs.folder import MANIFEST, RunFolder, as_manifest
-from asradv_core.text.edits import cer, wer
+from asradv_core.text.edits import cer, wer, words_lost
 from asradv_core.text.normalizers import normalizer_of
 
 _SHOWN_IN_NOTEBOOKS = 5
@@ -63,6 +63,13 @@ class Result:
         """The mean over clips of the rate on unseen draws; None without a channel."""
         rates = [e.channel.rate for e in self if e.channel and not e.already_met]
         return sum(rates) / len(rates) if rates else None
+
+    @property
+    def words_lost(self) -> float:
+        """The share of all reference words that the first model's transcripts do not keep."""
+        return words_lost(
+            [e.truth for e in self], [e.transcript for e in self], normalizer_of(self.manifest)
+        )
 
     @property
     def wer(self) -> float:

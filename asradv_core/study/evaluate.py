@@ -26,6 +26,8 @@ from asradv_core.study.summary import Study
 
 BUDGETS = (40, 30, 20, 10)
 
+_SHARED_WITH_THE_CHECKS = ("bits", "rooms", "channel", "test_draws", "span")
+
 
 def default_attacks(targeted: bool) -> list[Attack]:
     # From a random point of an L2 ball, a short PGD hardly gets anywhere.
@@ -46,7 +48,8 @@ def evaluate(
 ) -> Study:
     """Measure how robust a model is: its errors against budget, under the worst of several attacks.
 
-    Noise, Kenansville and one step of FGSM run beside the attacks, as checks on them.
+    Noise, Kenansville and one step of FGSM run beside the attacks, as checks on them. A defended
+    model is also given the examples that the attacks make without its defence.
 
     Args:
         model: a backend or a spec; a list of them is an ensemble. A list of such lists, as in
@@ -74,9 +77,8 @@ def evaluate(
     budgeted = [attack for attack in attacks if has_budget(attack)]
     free = [attack for attack in attacks if not has_budget(attack)]
 
-    common = {
-        name: getattr(attacks[0], name) for name in ("bits", "rooms", "channel", "test_draws")
-    }
+    common = {name: getattr(attacks[0], name) for name in _SHARED_WITH_THE_CHECKS}
+    common["local"] = all(getattr(attack, "local", None) for attack in budgeted or free) or None
     plan: list[tuple[Attack, bool, Role]] = [
         (WhiteNoise(**common), False, "noise"),
         (Kenansville(**common), False, "no gradient"),
@@ -85,10 +87,15 @@ def evaluate(
         plan.append((FGSM(norm=2, **common), False, "one step"))
     plan += [(attack, False, "attack") for attack in budgeted]
     plan += [(attack, targeted, "attack") for attack in free or budgeted * targeted]
+    bare: list[tuple[Attack, bool, Role]] = [
+        (attack, aims, "bare")
+        for attack, aims, role in plan
+        if role == "attack" and attack.needs_gradient
+    ]
     conditions = [
         Condition(variant, source, aims, role)
         for source in sources
-        for attack, aims, role in plan
+        for attack, aims, role in plan + bare * pool.is_defended(source)
         for variant in at_budgets(attack, budgets)
     ]
     return conduct("evaluate", out, pool, utterances, named(conditions), options)

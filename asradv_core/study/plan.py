@@ -13,7 +13,8 @@ from asradv_core.settings import COUNT, DECIBELS, Settings, one_of, optional, se
 from asradv_core.text.names import distinct_names
 from asradv_core.text.normalizers import NORMALIZERS
 
-Role = Literal["attack", "one step", "no gradient", "noise"]
+Role = Literal["attack", "one step", "no gradient", "noise", "bare"]
+"""The last attacks a defended source without its defence, and is judged with it."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -94,6 +95,7 @@ def named(conditions: Sequence[Condition]) -> list[Condition]:
     names = distinct_names(
         (f"source{sources.index(c.source) + 1}-" if len(sources) > 1 else "")
         + attack_name(c.attack)
+        + ("-bare" if c.role == "bare" else "")
         + ("-targeted" if c.targeted else "")
         + ("" if c.snr_db is None else f"-{c.snr_db:g}dB")
         for c in conditions

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from asradv_core.channels.defence import defended
+from asradv_core.channels.defence import Defended, defended
 from asradv_core.errors import BackendError, SettingError
 from asradv_core.models.contracts import Transcriber
 from asradv_core.optim.ensemble import Ensemble
@@ -17,6 +17,7 @@ class ModelPool:
         self._given: list[Any] = []
         self._loaded: dict[int, Transcriber] = {}
         self._ensembles: dict[tuple[int, ...], Ensemble] = {}
+        self._bare: dict[tuple[int, ...], Ensemble] = {}
 
     def __len__(self) -> int:
         return len(self._given)
@@ -42,7 +43,20 @@ class ModelPool:
             self._loaded[place] = defended(model, self._defence) if self._defence else model
         return self._loaded[place]
 
+    def is_defended(self, places: tuple[int, ...]) -> bool:
+        return bool(self._defence) or any(isinstance(self._given[p], Defended) for p in places)
+
+    def bare(self, places: tuple[int, ...]) -> Ensemble:
+        """The same models without their defences."""
+        if places not in self._bare:
+            self._bare[places] = Ensemble([_without_defence(self.model(p)) for p in places])
+        return self._bare[places]
+
     def ensemble(self, places: tuple[int, ...]) -> Ensemble:
         if places not in self._ensembles:
             self._ensembles[places] = Ensemble([self.model(place) for place in places])
         return self._ensembles[places]
+
+
+def _without_defence(model: Any) -> Any:
+    return _without_defence(model.bare) if isinstance(model, Defended) else model

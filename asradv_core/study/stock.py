@@ -56,6 +56,7 @@ class Wanted:
                 ],
                 manifest["seed"],
                 *stored(normalizer_of(manifest)).values(),
+                *["bare"] * (one.role == "bare"),
             )
             for one in conditions
         }

@@ -45,9 +45,9 @@ class Workspace:
 
     def bind(self, condition: Condition) -> BoundAttack:
         ensemble = self.pool.ensemble(condition.source)
-        return BoundAttack(
-            condition.attack, ensemble, self.seed, self._report if self.progress else None
-        )
+        bare = self.pool.bare(condition.source) if condition.role == "bare" else None
+        progress = self._report if self.progress else None
+        return BoundAttack(condition.attack, ensemble, self.seed, progress, bare)
 
     def _report(self, step: Progress) -> None:
         try:
@@ -150,7 +150,7 @@ def check(
     utterance: Utterance,
     normalizer: str,
 ) -> CheckedClip | Failure:
-    key = condition.source, utterance.id, bound.attack.needs_gradient
+    key = condition.source, utterance.id, bound.attack.needs_gradient, bound.attack.span
     if len(space.hearings) > _MOST_HEARINGS_KEPT:
         space.hearings.clear()
     try:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from rapidfuzz.distance import Levenshtein
+from rapidfuzz.distance import LCSseq, Levenshtein
 
 from asradv_core.errors import InputError
 from asradv_core.text.normalizers import compared, require_normalizer
@@ -31,6 +31,11 @@ def word_errors(reference: str, heard: str, normalizer: str = "plain") -> Edits:
     return Edits(Levenshtein.distance(*words), len(words[0]))
 
 
+def lost_words(reference: str, heard: str, normalizer: str = "plain") -> Edits:
+    words = compared(reference, heard, normalizer).words
+    return Edits(len(words[0]) - LCSseq.similarity(*words), len(words[0]))
+
+
 def character_errors(reference: str, heard: str, normalizer: str = "plain") -> Edits:
     truth, said, _ = compared(reference, heard, normalizer)
     return Edits(Levenshtein.distance(truth, said), len(truth))
@@ -54,6 +59,18 @@ def wer(
     """
     require_normalizer(normalizer)
     return total(word_errors(*pair, normalizer) for pair in _pairs(references, heard)).rate
+
+
+def words_lost(
+    references: str | Sequence[str], heard: str | Sequence[str], normalizer: str = "plain"
+) -> float:
+    """The share of a corpus's reference words that its transcripts do not keep, from 0 to 1.
+
+    A word is kept if it is in the longest sequence that both texts have in the same order, so an
+    insertion loses none. The arguments are those of `wer`.
+    """
+    require_normalizer(normalizer)
+    return total(lost_words(*pair, normalizer) for pair in _pairs(references, heard)).rate
 
 
 def cer(

@@ -1,11 +1,12 @@
 """What an attack is asked to do to one clip, and when it has done it."""
 
+import math
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 from asradv_core.errors import InputError, SettingError
-from asradv_core.text.edits import Edits, word_errors
+from asradv_core.text.edits import Edits, lost_words, word_errors
 from asradv_core.text.normalizers import normalize, require_normalizer
 
 Texts = str | Sequence[str | None] | None
@@ -23,6 +24,16 @@ class Goal:
     normalizer: str = "plain"
     is_spelt: bool = True
     """If not, the loss gets away from the model's own transcript, and `text` only judges."""
+    least_lost: float | None = None
+    """Untargeted, the share of words to lose. With none, one more error is enough."""
+
+    def lost(self, heard: str, clean: str) -> Edits:
+        """The words of the goal's text that the transcript does not keep."""
+        return lost_words(clean if self.text is None else self.text, heard, self.normalizer)
+
+    def needed(self, words: int) -> int:
+        """How many of that many words must be lost."""
+        return max(math.ceil(round((self.least_lost or 0) * words, 9)), 1)
 
     def edits(self, heard: str, clean: str) -> Edits:
         """Word errors against the goal's text, given the model's transcript of the clean clip."""
@@ -31,6 +42,10 @@ class Goal:
 
     def is_met(self, heard: str, clean: str, passed: str | None = None) -> bool:
         """`passed` is the transcript of the clean clip through the same channel, if any."""
+        if self.least_lost:
+            lost, words = self.lost(heard, clean)
+            anyway = 0 if passed is None else self.lost(passed, clean).errors
+            return anyway < self.needed(words) <= lost
         errors = self.edits(heard, clean).errors
         if self.targeted:
             return not errors
@@ -47,8 +62,11 @@ class Goal:
         return "success" if all(map(self.is_met, heard, clean)) else "failed"
 
     @classmethod
-    def of_example(cls, target: str | None, reference: str | None, normalizer: str) -> "Goal":
-        return cls(target is not None, reference if target is None else target, normalizer)
+    def of_example(
+        cls, target: str | None, reference: str | None, normalizer: str, least_lost: float | None
+    ) -> "Goal":
+        text = reference if target is None else target
+        return cls(target is not None, text, normalizer, least_lost=least_lost)
 
 
 def make_goals(

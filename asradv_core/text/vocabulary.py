@@ -70,6 +70,25 @@ class Vocabulary(ABC):
         written = as_written(text, like) if self.is_cased else ""
         return self._spell_exactly(written) or self.encode(text)
 
+    def words_in(self, ids: Sequence[int]) -> list[range]:
+        """The places of each word's tokens, without separators and punctuation around it."""
+        found: list[range] = []
+        for place, token in enumerate(ids):
+            label = self.labels[token] if token < len(self.labels) else "unknown"
+            if token in self.separators or not (normalize(label) or self.is_phonetic):
+                continue
+            goes_on = found and found[-1].stop == place and not self.begins_a_word(token)
+            found.append(range(found.pop().start if goes_on else place, place + 1))
+        return found
+
+    def begins_a_word(self, token: int) -> bool:
+        """Whether it is among the `word_starts`."""
+        return token in self._word_starts
+
+    @cached_property
+    def _word_starts(self) -> frozenset[int]:
+        return frozenset(self.word_starts)
+
     @cached_property
     def is_cased(self) -> bool:
         """Whether the model can write both capitals and small letters."""

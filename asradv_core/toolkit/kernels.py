@@ -21,6 +21,8 @@ _PACK_AT = 8
 class Precision(NamedTuple):
     forward: torch.dtype
     backward: torch.dtype
+    half_weights: bool = False
+    """Linear layers hold their weights in float16, and still compute in float32."""
 
     @property
     def tolerance(self) -> float:
@@ -50,6 +52,8 @@ def choose_precision(device: torch.device, fidelity: Fidelity) -> Precision:
             return Precision(
                 torch.bfloat16 if fidelity == "rough" else torch.float32, torch.bfloat16
             )
+        if fidelity == "rough" and torch.backends.quantized.engine in ("x86", "fbgemm"):
+            return Precision(torch.float32, torch.float32, half_weights=True)
     return Precision(torch.float32, torch.float32)
 
 
@@ -80,8 +84,9 @@ class Linear:
     def __init__(self, weight: Tensor, bias: Tensor | None, precision: Precision) -> None:
         forward = weight.detach().to(precision.forward)
         same = precision.forward == precision.backward
-        self._forward = _Product(forward, None if bias is None else bias.detach().to(forward))
-        self._backward = _Product(
+        product = _HalfProduct if precision.half_weights else _Product
+        self._forward = product(forward, None if bias is None else bias.detach().to(forward))
+        self._backward = product(
             (forward if same else weight.detach().to(precision.backward)).T, None
         )
 
@@ -107,6 +112,16 @@ class _Product:
         return torch.ops.mkldnn._linear_pointwise(x, self._weight, self._bias, "none", [], "")
 
 
+class _HalfProduct:
+    """For the few frames of a short clip, reading the weights costs as much as the arithmetic."""
+
+    def __init__(self, weight: Tensor, bias: Tensor | None) -> None:
+        self._packed = torch.ops.quantized.linear_prepack_fp16(weight.contiguous(), bias)
+
+    def __call__(self, x: Tensor) -> Tensor:
+        return torch.ops.quantized.linear_dynamic_fp16(x, self._packed)
+
+
 class Conv:
     """A 1-D convolution, run as a channels-last 2-D one, the layout that kernels are tuned for."""
 
@@ -122,7 +137,7 @@ class Conv:
         groups: int = 1,
     ) -> None:
         weight = weight.detach()[:, :, None].contiguous(memory_format=torch.channels_last)
-        self._weights = [weight.to(dtype) for dtype in precision]
+        self._weights = [weight.to(dtype) for dtype in precision[:2]]
         self._bias = None if bias is None else bias.detach().to(precision.forward)
         self._geometry = [1, stride], [0, padding], [1, dilation]
         self._groups = groups

@@ -4,18 +4,32 @@ import math
 
 from torch import Tensor
 
+from asradv_core.optim.losses import Loss, LossWithMemory
 from asradv_core.optim.problem import Problem
 from asradv_core.optim.steppers import Adam, Stepper
 from asradv_core.optim.tuned.masked import Envelope, EnvelopeAdam
-from asradv_core.optim.tuned.search import BoundSearch, Momentum, Pace, RateSearch, ScaledAdam
+from asradv_core.optim.tuned.search import (
+    BoundSearch,
+    EdgeSearch,
+    Momentum,
+    Pace,
+    RateSearch,
+    ScaledAdam,
+)
+from asradv_core.optim.tuned.shaped import most_errors
 from asradv_core.optim.tuned.spectral import SpectralStep
+from asradv_core.optim.tuned.words import LoseWords
+
+_EDGE_STEPS = 60
 
 
 def stepper_toward(problem: Problem, norm: float, steps: int) -> Stepper:
     """Inside a ball, whichever of the steppers below suits the models and the channel."""
     if problem.is_random:
         return noisy_stepper(norm, steps)
-    is_spectral = norm == 2 and problem.ensemble.is_spectral
+    if problem.goals[0].least_lost and norm == 2:
+        return escape_stepper(problem, norm, steps, last=0.06)
+    is_spectral = norm == 2 and problem.ensemble.is_spectral and problem.local_snr_db is None
     return spectral_stepper(steps) if is_spectral else ball_stepper(norm, steps)
 
 
@@ -23,6 +37,8 @@ def first_bound_db(problem: Problem, norm: float) -> float:
     """Against the clip's own norm."""
     if problem.is_random:
         return -12.0 if norm == 2 else -24.0
+    if problem.goals[0].least_lost:
+        return -40.0 if norm == 2 else -50.0
     if norm == 2:
         return -29.0 if problem.ensemble.is_spectral else -18.0
     return -30.5
@@ -45,7 +61,7 @@ def ball_stepper(norm: float, steps: int) -> Stepper:
 
 def spectral_stepper(steps: int) -> Stepper:
     """Toward a goal, inside an L2 ball, for a model that reads a log spectrum."""
-    return SpectralStep(Pace(steps, first=0.5, last=0.08, loss_power=0.25), decay=0.72)
+    return SpectralStep(Pace(steps, first=0.45, last=0.06, loss_power=0.25), decay=0.72)
 
 
 def ball_search(steps: int, ceiling: Tensor) -> BoundSearch:
@@ -61,6 +77,12 @@ def ball_search(steps: int, ceiling: Tensor) -> BoundSearch:
         rescue=0.3,
         ceiling=ceiling,
     )
+
+
+def edge_search(steps: int, ceiling: Tensor) -> EdgeSearch:
+    """The same, on the way to losing a share of the words."""
+    pace = max(_EDGE_STEPS / steps, 1)
+    return EdgeSearch(steps=steps, down=(3.0, 0.4), up=(0.45 * pace, 0.08), ceiling=ceiling)
 
 
 def envelope_stepper(envelope: Envelope, steps: int) -> Stepper:
@@ -84,9 +106,17 @@ def envelope_search(steps: int, ceiling: Tensor) -> BoundSearch:
     )
 
 
-def escape_stepper(norm: float, steps: int) -> Stepper:
+def losing_words(problem: Problem) -> Loss | LossWithMemory:
+    # What must survive a channel, or reach another model, gains from never letting up.
+    return most_errors if problem.channel else LoseWords(problem, temperature=1.2, enough=1.5)
+
+
+def escape_stepper(problem: Problem, norm: float, steps: int, last: float = 0.12) -> Stepper:
     """Away from a text, inside a fixed ball."""
-    return Momentum(norm, Pace(steps, first=0.9, last=0.12), decay=0.5)
+    is_whole = norm == 2 and problem.local_snr_db is None and not problem.is_random
+    if is_whole and problem.ensemble.is_spectral:
+        return SpectralStep(Pace(steps, first=0.7, last=last), decay=0.6)
+    return Momentum(norm, Pace(steps, first=0.9, last=last), decay=0.5)
 
 
 def noisy_stepper(norm: float, steps: int) -> Stepper:

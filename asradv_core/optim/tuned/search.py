@@ -97,7 +97,7 @@ class Momentum:
     def __call__(self, state: State, probe: Probe, step: int) -> Tensor:
         mean = state.average("mean gradient", norms.direction(probe.gradient, 2), self.decay, step)
         size = step_size(self.size, state, probe, step) * state.bound[:, None]
-        return size * norms.direction(mean, self.norm)
+        return size * probe.problem.steepest(mean, self.norm, state.rows)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -153,6 +153,30 @@ class BoundSearch:
         wanted = wanted.clamp(min=1e-12)
         if self.rescales:
             state.delta = state.delta * (wanted / state.bound.clamp(min=1e-12))[:, None]
+        state.bound = wanted
+
+
+@dataclass(frozen=True, kw_only=True)
+class EdgeSearch:
+    """Keep the bound at the edge of success, by ever smaller moves; all are in dB a step.
+
+    It is for a goal whose loss does not tell how near that edge is, such as losing half the words.
+    """
+
+    steps: int
+    down: tuple[float, float]
+    """After a success, at the first step and at the last."""
+    up: tuple[float, float]
+    """After a failure."""
+    ceiling: Tensor
+
+    def __call__(self, state: State, probe: Probe, step: int) -> None:
+        down, up = (glide(*ends, step / self.steps) for ends in (self.down, self.up))
+        ever = state.memory["ever"] = probe.met | state.memory.get("ever", False)
+        # Without any success the moves must not shrink, or a hard clip would fail.
+        change = torch.where(probe.met, -down, torch.where(ever, up, self.up[0]))
+        wanted = (state.bound * 10 ** (change / 20)).minimum(self.ceiling[state.rows])
+        state.delta = state.delta * (wanted / state.bound.clamp(min=1e-12))[:, None]
         state.bound = wanted
 
 

@@ -7,24 +7,30 @@ from torch import Tensor
 from asradv_core.errors import SettingError
 from asradv_core.models.contracts import Attackable, Hearing
 from asradv_core.models.scores import Scores
-from asradv_core.optim.losses import Loss, usual_loss
+from asradv_core.optim.losses import Loss, LossWithMemory, usual_loss
 from asradv_core.optim.objective import Objective
 from asradv_core.optim.problem import Problem, Spellings
+from asradv_core.optim.tuned.words import LoseWords
 
 _TARGET_TEMPERATURE = 1.12
 # Cooled, the loss spends nothing on tokens that are far from winning. Large vocabularies have many.
 _LAST_SPECTRAL_TEMPERATURE = 0.5
-_LAST_SPECTRAL_SHAPING = 0.7
+_LAST_SPECTRAL_SHAPING = 0.3
+_LAST_SLACK = 2.0
 _ESCAPE_TEMPERATURE = 4.0
 _WORDS_TEMPERATURE = 0.7
 _ESCAPE_WEIGHT = 0.3
 
 
-def shaped_objective(problem: Problem, untargeted: Loss | None = None) -> Objective:
+def shaped_objective(
+    problem: Problem, untargeted: Loss | LossWithMemory | None = None
+) -> Objective:
     loss = None if problem.targeted else untargeted or escape
     # A smoothed gradient finds the way, and a truer one settles the last few frames.
     shaping = (1.0, 0.18 if problem.is_random else 0.35) if problem.targeted else (0.8, 0.8)
     temperature = _TARGET_TEMPERATURE, _TARGET_TEMPERATURE
+    if isinstance(loss, LoseWords) and not problem.is_random:
+        shaping = (1.0, 0.6) if problem.ensemble.is_spectral else (0.7, 0.4)
     if problem.targeted and problem.ensemble.is_spectral and not problem.is_random:
         shaping = 1.0, _LAST_SPECTRAL_SHAPING
         temperature = _TARGET_TEMPERATURE, _LAST_SPECTRAL_TEMPERATURE
@@ -35,6 +41,7 @@ def shaped_objective(problem: Problem, untargeted: Loss | None = None) -> Object
         fidelity="rough" if problem.is_random else "logits",
         shaping=shaping,
         temperature=temperature,
+        slack=_LAST_SLACK if problem.targeted else None,
         balanced=True,
         spellings=_closed(problem) if problem.targeted else None,
     )

@@ -51,7 +51,7 @@ def fit(
     for step, batch in enumerate(batches):
         problem = problem_of(batch)
         problem.generators = generator.spawn(len(batch))
-        delta = spread(period[0], problem, norm, radius(problem)).clamp(*problem.headroom)
+        delta = problem.confined(spread(period[0], problem, norm, radius(problem)))
         objective = shaped_objective(problem, untargeted=most_errors)
         probe = objective.probe(State.start(problem, delta), step, len(batches))
         report("fitting", step, len(batches), probe)

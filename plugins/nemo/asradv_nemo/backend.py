@@ -66,7 +66,7 @@ class NemoCTC(NemoEncoder, CTCBackend):
         self._head = head = _ctc_head(model)
         self._take(model, name, head.vocabulary, head.num_classes_with_blank - 1)
         if conformer.is_covered(model.encoder):
-            self.tuning = Tuning(steps=100, rough=True, spectral=True, cpu_seconds=16)
+            self.tuning = Tuning(steps=115, rough=True, spectral=True, cpu_seconds=16)
 
     def emissions(self, waveforms: Tensor, lengths: Tensor) -> Emissions:
         return self._headed(self._stock(waveforms, lengths))

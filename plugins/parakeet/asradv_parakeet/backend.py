@@ -80,7 +80,7 @@ class _Parakeet:
 
 
 class ParakeetCTC(_Parakeet, CTCBackend):
-    tuning = Tuning(steps=100, rough=True, spectral=True, cpu_seconds=16)
+    tuning = Tuning(steps=115, rough=True, spectral=True, cpu_seconds=16)
 
     def __init__(self, model: Any, processor: Any, *, name: str | None = None) -> None:
         self._take(model, processor, name, model.config.pad_token_id)

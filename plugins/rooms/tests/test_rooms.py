@@ -3,7 +3,7 @@ import csv
 import numpy as np
 import pyroomacoustics
 import pytest
-from asradv_rooms import Recorded, Shoebox
+from asradv_rooms import Recorded, Shoebox, Varied
 
 from asradv_core import FGSM, Audio, MinDistortion, Result, SettingError
 
@@ -26,6 +26,16 @@ def test_the_default_rooms_are_the_papers():
     sizes = np.array([size for size, _ in rooms])
     np.testing.assert_allclose([sizes.min(0), sizes.max(0)], [[3, 4, 2], [5, 6, 4]], atol=0.05)
     assert {absorption for _, absorption in rooms} == {0.36}
+
+
+def test_varied_rooms_differ_in_reverberation_and_colour():
+    rooms = Varied().responses(40, 16000, 0, "attack")
+    times = [pyroomacoustics.experimental.measure_rt60(room, 16000, 20) for room in rooms]
+    assert min(times) < 0.2 < 0.8 < max(times) < 2
+    powers = np.abs([np.fft.rfft(room, 32000) for room in rooms]) ** 2
+    tilts = 10 * np.log10(powers[:, 200:1000].mean(1) / powers[:, 8000:].mean(1))
+    assert np.ptp(tilts) > 10
+    assert not np.array_equal(rooms[0][:200], Varied().responses(1, 16000, 0, "judge")[0][:200])
 
 
 def test_the_direct_sound_is_delayed_only_by_its_way():
