@@ -124,7 +124,7 @@ def test_a_row_with_nothing_to_score_against_is_left_out_and_named(cli, here, te
     (here / "m.csv").write_text(f"path,text\na.wav,yes you do\nb.wav,{text}\n")
     status, out, _ = cli("attack", "m.csv", "--model", "toy", "--attack", "noise", "--out", "run")
     assert (status, "1 left out of the figures" in out, "incomplete" in out) == (0, True, False)
-    (row,) = pd.read_csv("run/tables/conditions.csv").itertuples()
+    _, row = pd.read_csv("run/tables/conditions.csv").itertuples()
     assert (row.utterances, row.left_out, row.clean_wer) == (1, 1, pytest.approx(1 / 3))
     assert pd.read_csv("run/tables/left-out.csv")["id"].tolist() == ["b"]
 

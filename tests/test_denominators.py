@@ -24,7 +24,7 @@ def test_the_figures_follow_from_the_tidy_table(toy, corpus, tmp_path):
     table = study.table()
     assert table.groupby(["model", "kind"]).size().to_dict() == {
         **{("toy", kind): 6 for kind in ("adversarial", "clean")},
-        **{("toy:b", kind): 6 for kind in ("adversarial", "clean", "noise")},
+        **{("toy:b", kind): 6 for kind in ("adversarial", "clean", "noise", "scrambled", "alone")},
     }
     errors = table[["substitutions", "deletions", "insertions"]].sum(axis=1)
     for cell in study.cells:

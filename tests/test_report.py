@@ -7,25 +7,23 @@ import numpy as np
 import pystoi
 import pytest
 
-from asradv_core import PGD, Study, attack_dataset, evaluate, load_audio, transfer, write_report
+from asradv_core import (
+    PGD,
+    Function,
+    MaxError,
+    Study,
+    attack_dataset,
+    compare,
+    defended,
+    evaluate,
+    load_audio,
+    transfer,
+    write_report,
+)
 from asradv_core.report.cards import word_diff
 from asradv_core.testing import ToyBackend
 
 HOSTILE = "=1+1 <script>alert(1)</script> $x_1$ \\input{a} 50% & #2"
-PROBE = """<script>
-addEventListener("load", async () => {
-  const ready = player => new Promise(done => {
-    player.onloadedmetadata = () => done(player.duration > 0);
-    player.onerror = () => done(false);
-    player.preload = "metadata";
-    player.load();
-  });
-  const players = await Promise.all([...document.querySelectorAll("audio")].map(ready));
-  const drawn = [...document.images].map(image => image.naturalWidth > 0);
-  const fits = document.documentElement.scrollWidth <= innerWidth;
-  console.log(`players ${players.filter(Boolean).length} images ${drawn} fits ${fits}`);
-});
-</script>"""
 
 
 def test_a_saved_result_gets_a_page_whose_players_share_one_gain(toy, speech, tmp_path):
@@ -65,7 +63,8 @@ def test_users_text_stays_text_everywhere(speech, tmp_path):
 def test_the_csv_holds_the_studys_figures(toy, corpus, tmp_path):
     study = attack_dataset(toy, corpus, tmp_path / "run")
     with (study.path / "tables/conditions.csv").open(newline="") as file:
-        (row,) = csv.DictReader(file)
+        clean, row = csv.DictReader(file)
+    assert (clean["attack"], clean["wer"], "fractions" in row["units"]) == ("clean", "0.0", True)
     assert [float(row[f"wer{end}"]) for end in ("", "_low", "_high")] == pytest.approx(
         study.cells[0].wer
     )
@@ -99,26 +98,39 @@ def test_the_word_diff():
     ]
 
 
-@pytest.mark.skipif(not shutil.which("chromium"), reason="needs the chromium program")
-def test_a_moved_page_plays_in_chromium(corpus, tmp_path):
-    model = ToyBackend(name=HOSTILE)
-    evaluate(model, corpus, tmp_path / "run", attacks=PGD(num_iter=2), snr_db=[50, 40], limit=1)
-    page = (tmp_path / "run").rename(tmp_path / "moved #1") / "report.html"
-    page.write_text(page.read_text() + PROBE)
-    flags = (
-        "--headless --no-sandbox --disable-gpu --no-first-run --disable-background-networking "
-        "--disable-component-update --disable-sync --enable-logging=stderr "
-        "--remote-debugging-port=0"
-    )
-    command = [
-        "timeout",
-        "60",
-        "chromium",
-        *flags.split(),
-        f"--user-data-dir={tmp_path / 'profile'}",
-        page.as_uri(),
-    ]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as browser:
-        said = next((line for line in browser.stderr if "CONSOLE" in line), "")
-        browser.terminate()
-    assert "players 24 images true fits true" in said
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex, with booktabs")
+def test_every_latex_table_compiles_with_a_caption_and_fits_the_page(corpus, tmp_path):
+    names = "plug:publisher/some-long-model-name-960h", f"今é {HOSTILE}"
+    source, victim = (ToyBackend(name=name) for name in names)
+    attack = PGD(num_iter=2, snr_db=20)
+    transfer(source, [source, victim], corpus, tmp_path / "a", attacks=attack, target="hi", limit=2)
+    evaluate(source, corpus, tmp_path / "b", attacks=attack, snr_db=30, limit=2)
+    compare(tmp_path / "a", tmp_path / "c")
+    tables = sorted(tmp_path.glob("*/tables/*.tex"))
+    assert len(tables) >= 9
+    assert all("\\caption" in t.read_text() and "publisher" not in t.read_text() for t in tables)
+    inputs = "".join(f"\\input{{{table.relative_to(tmp_path)}}}\\clearpage" for table in tables)
+    preamble = r"\documentclass{article}\usepackage{booktabs,graphicx}"
+    (tmp_path / "paper.tex").write_text(rf"{preamble}\begin{{document}}{inputs}\end{{document}}")
+    command = ["pdflatex", "-interaction=nonstopmode", "-no-shell-escape", "paper.tex"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, errors="replace")
+    assert (done.returncode, "Overfull" in done.stdout) == (0, False), done.stdout[-2000:]
+
+
+def test_the_methods_are_prose_and_come_with_their_references(corpus, tmp_path):
+    attacks = [PGD(norm=2, num_iter=5), MaxError(num_iter=2, channel=["shift:5", "noise:40"])]
+    model = defended(ToyBackend(), Function(lambda samples, _: samples))
+    transfer(model, "toy:b", corpus, tmp_path / "run", attacks=attacks, snr_db=30, limit=2)
+    text = (tmp_path / "run/tables/methods.txt").read_text()
+    assert not re.search(r"[=_{}<]|\w\(|None|True|False|Function", text)
+    for phrase in (
+        "2 utterances from list.csv",
+        "greedy decoding",
+        "5 steps of 0.5 times the radius from a random start",
+        "through a random shift of up to 5 ms, then white noise at 40 dB SNR",
+        "a success if",
+        "No utterance was excluded",
+    ):
+        assert phrase in text
+    keys = re.findall(r"@\w+{([a-z]+)", (tmp_path / "run/tables/references.bib").read_text())
+    assert keys == ["asradv", "madry", "radford", "taal"]

@@ -127,7 +127,7 @@ def test_a_transfer_matrix(toy, corpus, tmp_path):
         assert (cell.clean_wer.value, cell.target_wer.value, cell.success.value) == (0, 0, 1)
         assert cell.noise_wer.value < cell.wer.value == 1
     # The clean clips and their noise are heard once for both sources.
-    assert victim.clips == 3 * 4
+    assert victim.clips == 3 * (2 + 2 * 3)
     assert "Exact matches" in repr(study)
 
 

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from asradv_core import FGSM, PGD, Audio, MaxError, WhiteNoise, load_audio, snr_db
 from asradv_core.optim import norms
 from asradv_core.optim.rounding import to_grid
+from asradv_core.testing import toy_speech
 
 ATTACKS = {
     "noise": WhiteNoise(snr_db=40),
@@ -38,3 +39,8 @@ def test_rounding_lands_on_the_grid_next_to_each_sample_and_within_the_norm(seed
     assert torch.equal(rounded * 32768, (rounded * 32768).round())
     assert (rounded - delta).abs().max() < 1 / 32768
     assert (norms.size(rounded, norm) <= norms.size(delta, norm) * (1 + 1e-6)).all()
+
+
+def test_the_longest_clip_keeps_its_budget(toy):
+    clip = toy_speech(" ".join(["the red fox ran"] * 90))
+    assert 35 <= MaxError(num_iter=2)(toy, clip).snr_db < 35.05

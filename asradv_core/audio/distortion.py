@@ -1,13 +1,18 @@
 """How loud a perturbation is beside its clip."""
 
 import math
+import warnings
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from asradv_core.audio.clip import Audio
 from asradv_core.errors import InputError
 
 _FRAME_SECONDS = 0.02
+_SHORTEST_FOR_STOI = 0.4
+# pystoi's answer for a clip with too little speech.
+_NO_STOI = 1e-5
 _LOWEST_FRAME_RATIO = 0.1
 
 
@@ -38,11 +43,28 @@ def segmental_snr_db(clean: ArrayLike, adversarial: ArrayLike, sample_rate: int 
     Unlike `snr_db`, it shows a perturbation that is loud in the pauses. The first arguments are
     those of `snr_db`; `sample_rate` is for arrays, since an `Audio` has its own.
     """
+    levels = frame_snrs_db(clean, adversarial, getattr(clean, "sample_rate", sample_rate))
+    return float(levels[np.isfinite(levels)].mean()) if np.isfinite(levels).any() else math.inf
+
+
+def stoi(clean: Audio, adversarial: Audio) -> float | None:
+    """Short-time objective intelligibility (Taal et al., 2011), if the clip has enough speech."""
+    import pystoi
+
+    if clean.seconds < _SHORTEST_FOR_STOI:
+        return None
+    with warnings.catch_warnings(action="ignore"):
+        value = pystoi.stoi(clean.samples, adversarial.samples, clean.sample_rate)
+    return float(value) if value != _NO_STOI and math.isfinite(value) else None
+
+
+def frame_snrs_db(clean: ArrayLike, adversarial: ArrayLike, sample_rate: int) -> np.ndarray:
+    """Of each 20 ms frame: at least -10, and infinite where it was not changed."""
     x, y = _pair(clean, adversarial)
-    starts = np.arange(0, len(x), frame_length(getattr(clean, "sample_rate", sample_rate)))
+    starts = np.arange(0, len(x), frame_length(sample_rate))
     signal, noise = (np.add.reduceat(np.square(part), starts) for part in (x, y - x))
-    ratios = np.maximum(signal[noise > 0] / noise[noise > 0], _LOWEST_FRAME_RATIO)
-    return float(10 * np.log10(ratios).mean()) if len(ratios) else math.inf
+    ratios = np.divide(signal, noise, out=np.full(len(starts), np.inf), where=noise > 0)
+    return np.asarray(10 * np.log10(np.maximum(ratios, _LOWEST_FRAME_RATIO)))
 
 
 def frame_length(sample_rate: int) -> int:

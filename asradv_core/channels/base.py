@@ -129,6 +129,11 @@ class Function(Opaque):
     def process(self, samples: Samples, sample_rate: int, draw: Draw) -> Samples:
         return self.function(samples, sample_rate)
 
+    @property
+    def label(self) -> str:
+        name = getattr(getattr(self.function, "func", self.function), "__name__", "")
+        return name if name.isidentifier() else "a custom filter"
+
 
 @dataclass(frozen=True)
 class Series(Channel):

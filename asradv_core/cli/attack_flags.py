@@ -23,6 +23,9 @@ def declare(parser: argparse.ArgumentParser, defaults: list[str], summary: str) 
     parser.add_argument(
         "--target", metavar="TEXT", help="what the model should hear; '' is silence"
     )
+    parser.add_argument(
+        "--random-targets", action="store_true", help="draw each from the dataset's sentences"
+    )
     parser.add_argument("--untargeted", action="store_true", help="ignore the dataset's targets")
     parser.set_defaults(default_attacks=defaults)
     parser.epilog = (

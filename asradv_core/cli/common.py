@@ -14,6 +14,7 @@ from asradv_core.settings import parse_value
 
 MODEL_HELP = f"[PLUGIN:]SOURCE (default: {DEFAULT_MODEL})"
 _KEYWORDS = ("seed", "batch_size", "normalizer", "device", "defence", "workers", "scheduler")
+_KEYWORDS_OF_A_DATASET = ("limit", "random_targets")
 
 
 def declare_inputs(parser: argparse.ArgumentParser) -> None:
@@ -100,14 +101,14 @@ def budgets(options: argparse.Namespace) -> dict[str, list[float]]:
     return {"snr_db": [parse_value("--snr-db", text, float) for text in texts]} if texts else {}
 
 
-def dataset(options: argparse.Namespace) -> Any:
+def dataset(options: argparse.Namespace, *, is_whole: bool = False) -> Any:
     from asradv_core.data.dataset import load_dataset
 
     if wrong := [pair for pair in options.column if "=" not in pair]:
         raise SettingError(f"--column takes ROLE=NAME, such as text=truth, not {wrong[0]!r}")
     return load_dataset(
         options.inputs,
-        limit=options.limit,
+        limit=None if is_whole else options.limit,
         seed=options.seed,
         columns=dict(pair.split("=", 1) for pair in options.column),
         encoding=options.encoding,
@@ -118,17 +119,21 @@ def read_inputs(options: argparse.Namespace) -> tuple[Any, bool]:
     """The dataset, and whether the run has targets."""
     from asradv_core.study.plan import is_targeted
 
-    data = dataset(options)
-    has_label = getattr(options, "label", None) is not None and options.target is None
-    return data, is_targeted(
-        data, options.target, False if options.untargeted or has_label else None
-    )
+    # Random targets are drawn from all of it, and the study takes the subset.
+    data = dataset(options, is_whole=options.random_targets)
+    is_given = options.target is not None or options.random_targets
+    has_label = getattr(options, "label", None) is not None and not is_given
+    return data, is_targeted(data, is_given, False if options.untargeted or has_label else None)
 
 
 def conduct(
     options: argparse.Namespace, study: Callable[..., Any], *, prints_examples: bool = False
 ) -> int:
-    keywords = {name: getattr(options, name) for name in _KEYWORDS if hasattr(options, name)}
+    keywords = {
+        name: getattr(options, name)
+        for name in _KEYWORDS + _KEYWORDS_OF_A_DATASET
+        if hasattr(options, name)
+    }
     with progress_bars(prints_examples) as bars:
         done = study(**keywords, progress=bars.step, on_result=bars.result)
     return conclude(done, prints_table=not (prints_examples and bars.printed == done.examples == 1))

@@ -12,6 +12,7 @@ from asradv_core.cli import (
     attack,
     attack_flags,
     check,
+    compare,
     evaluate,
     plugins,
     report,
@@ -22,7 +23,7 @@ from asradv_core.cli import (
 from asradv_core.cli.output import complain
 from asradv_core.errors import AsradvError, SettingError
 
-_COMMANDS = (transcribe, attack, evaluate, transfer, score, report, plugins, check)
+_COMMANDS = (transcribe, attack, evaluate, transfer, score, compare, report, plugins, check)
 _FAILED, _USAGE, _INTERRUPTED = 1, 2, 130
 
 

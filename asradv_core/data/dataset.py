@@ -61,11 +61,15 @@ def load_dataset(
     return [found[i] if names[i] == found[i].id else replace(found[i], id=names[i]) for i in chosen]
 
 
+def is_a_stream(data: Any) -> bool:
+    """Hugging Face's has no rows by number, and may be far too long to read through."""
+    return hasattr(data, "take") and not isinstance(data, Sized)
+
+
 def _as_items(data: Any, limit: int | None) -> Any:
     if hasattr(data, "iterrows"):
         return data.to_dict("records")
-    if hasattr(data, "take") and not isinstance(data, Sized):
-        # A Hugging Face stream has no rows by number, and may be far too long to read through.
+    if is_a_stream(data):
         return itertools.islice(data, limit)
     is_several = isinstance(data, Iterable) or hasattr(data, "__getitem__")
     return data if is_several and not isinstance(data, str | os.PathLike | Mapping) else [data]
@@ -80,7 +84,7 @@ class _Reader:
         if isinstance(item, Utterance):
             return [item]
         if isinstance(item, str | os.PathLike):
-            return self._path(Path(item))
+            return self._named(Path(item))
         if isinstance(item, Audio):
             return [Utterance(Path((item.origin and item.origin.path) or "clip").stem, item)]
         if not isinstance(item, Mapping):
@@ -92,6 +96,8 @@ class _Reader:
             utterance = self._record(item)
         except InputError as error:
             raise InputError(f"record {index}: {error}") from None
+        if name := getattr(getattr(items, "info", None), "dataset_name", None):
+            utterance = replace(utterance, dataset=str(name))
         if isinstance(utterance.audio, str) or not hasattr(items, "__getitem__"):
             return [utterance]
         # A dataset that decodes on access must not end up in memory whole.
@@ -100,6 +106,12 @@ class _Reader:
 
     def _again(self, items: Any, index: int) -> Audio:
         return self._record(items[index]).load()
+
+    def _named(self, path: Path) -> Iterable[Utterance]:
+        is_a_list = path.is_dir() or not path.name.lower().endswith(SUFFIXES)
+        # A home folder has its user's name.
+        name = path.resolve().name if is_a_list and path.resolve() != Path.home() else ""
+        return (replace(utterance, dataset=name) for utterance in self._path(path))
 
     def _path(self, path: Path) -> Iterable[Utterance]:
         if path.name == "wav.scp" and path.is_file():

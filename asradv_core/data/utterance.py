@@ -29,6 +29,7 @@ class Utterance:
         offset: where it begins in the file, in seconds; it lasts for `duration`, or to the end.
         channel: the file's channel to take, counted from 0; a side of a call, "A" or "B"; or None
             to mix them down.
+        dataset: the name of the folder or manifest that listed it.
         read_as: in words, where its parts came from.
     """
 
@@ -44,6 +45,7 @@ class Utterance:
     channel: int | str | None = None
     slack: float = field(default=SLACK_SECONDS, compare=False, repr=False)
     """How far past the file's end its format lets a span reach."""
+    dataset: str = field(default="", compare=False, repr=False)
     read_as: str = field(default="", compare=False, repr=False)
 
     @property

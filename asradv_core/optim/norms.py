@@ -6,12 +6,18 @@ import numpy as np
 import torch
 from torch import Tensor
 
+_MOST_SUMMED, _BLOCK = 1 << 16, 1 << 10
+
 
 def size(delta: Tensor, norm: float) -> Tensor:
     """(rows,): the norm of each row of `delta`.
 
     Here and in `direction` and `project`, `norm` is `math.inf`, 2 or 1.
     """
+    if norm != math.inf and delta.shape[1] > _MOST_SUMMED:
+        # In one float32 sum, a long clip's norm would be off by more than a budget's slack.
+        blocks = torch.nn.functional.pad(delta, (0, -delta.shape[1] % _BLOCK))
+        delta = torch.linalg.vector_norm(blocks.unflatten(1, (-1, _BLOCK)), norm, dim=2)
     return torch.linalg.vector_norm(delta, norm, dim=1)
 
 

@@ -3,87 +3,40 @@
 import functools
 import os
 from collections import defaultdict
+from collections.abc import Iterable
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
+from asradv_core.report import rows
 from asradv_core.report.readings import readings
+from asradv_core.report.rows import FIGURES, Cell, Columns, Point
+from asradv_core.runs.controls import to_hear
 from asradv_core.runs.example import NOT_SCORED, Failure
-from asradv_core.runs.folder import ERRORS, RunFolder, noise_key
-from asradv_core.runs.rates import Rate, error_rate, success_rate
+from asradv_core.runs.folder import ERRORS, RunFolder
+from asradv_core.runs.rates import success_rate
 from asradv_core.text.normalizers import normalizer_of
 
-_FIGURES = (
-    *("index", "words", "errors", "clean", "noise", "target_words", "target_errors", "met"),
-    *("snr_db", "channel_success", "lost", "clean_lost", "noise_lost"),
-)
+NOT_ADAPTIVE = "not adaptive"
 
-
-class Cell(NamedTuple):
-    """One condition's examples, as one model hears them."""
-
-    source: str
-    attack: str
-    budget_db: float | None
-    model: str
-    utterances: int
-    snr_db: float
-    """The median."""
-    clean_wer: Rate | None
-    noise_wer: Rate | None
-    wer: Rate | None
-    capped_wer: Rate | None
-    """No utterance counts more errors than it has words, so insertions cannot dominate."""
-    target_wer: Rate | None
-    success: Rate | None
-    """An exact match with the target; untargeted, more word errors than on the clean clip."""
-    channel_success: float | None
-    condition: str
-    already_met: int = 0
-    """Utterances whose clean clip met the goal. `success` rests on the others."""
-    left_out: int = 0
-    """Utterances of the dataset that this row does not rest on."""
-    words_lost: Rate | None = None
-    """The share of the reference's words that the transcript does not keep."""
-    clean_words_lost: Rate | None = None
-    noise_words_lost: Rate | None = None
-
-
-class Point(NamedTuple):
-    """One budget of an evaluation, for one model."""
-
-    model: str
-    budget_db: float
-    clean_wer: Rate | None
-    noise_wer: Rate | None
-    worst_wer: Rate | None
-    """For each utterance, the attack that caused the most errors."""
-    capped_worst_wer: Rate | None
-    target_success: Rate | None
-    source: str = ""
-    utterances: int = 0
-    """Those that every condition at this budget has a result for."""
-    already_met: int = 0
-    left_out: int = 0
-    worst_words_lost: Rate | None = None
-    """For each utterance, the attack that lost the most."""
-    clean_words_lost: Rate | None = None
-    noise_words_lost: Rate | None = None
+_KINDS_OF_A_ROW = ("adversarial", "clean", "noise", "scrambled")
+_SNR_SLACK_DB = 1e-3
 
 
 class Figures:
     """A run folder, read: `cells`, an evaluation's `curve`, and `failures`."""
 
-    def __init__(self, folder: str | os.PathLike[str]) -> None:
+    def __init__(self, folder: str | os.PathLike[str], normalizer: str | None = None) -> None:
         self.folder = RunFolder(folder)
         self.manifest = self.folder.manifest()
         self.conditions: dict[str, dict[str, Any]] = self.manifest["conditions"]
-        self.normalizer = normalizer_of(self.manifest)
-        self.scores = self.folder.scores()
-        labels = {name: self.label(name) for name in self.conditions}
-        self.readings = readings(self.folder, self.manifest, labels, self.scores)
+        self.normalizer = normalizer or normalizer_of(self.manifest)
+        self.scores, self.victims = self.folder.scores(), self.folder.victims()
+        self.readings = readings(
+            self.folder, self.conditions, self.normalizer, self._described, self.scores
+        )
         self.attacked = self.readings[self.readings["kind"] == "adversarial"].drop_duplicates(
             ["condition", "index"]
         )
@@ -156,95 +109,59 @@ class Figures:
         if (wanted := self.size * len(self.conditions)) > settled:
             return f"{wanted - settled} of {wanted} examples are still to be made"
         for victim, heard in self.scores.items():
-            keys = (
-                k
-                for r in self.folder.records()
-                for k in (r["clean_audio"], r["audio"], noise_key(r))
-            )
+            has_controls = self.victims[victim].get("controls", False)
+            keys = (k for r in self.folder.records() for k in to_hear(r, has_controls).values())
             if any(key not in heard and key not in failed[victim] for key in keys):
                 return f"{victim} has not heard every example"
         return None
 
     @cached_property
     def cells(self) -> list[Cell]:
-        return [self.cell(name, model) for name, model in self._columns]
+        pairs = dict.fromkeys((name, model) for name, model, _ in self._columns)
+        return [self.cell(*pair) for pair in pairs]
 
     @cached_property
     def curve(self) -> list[Point]:
         if self.manifest["kind"] != "evaluate":
             return []
-        budgets = sorted({self.budget(c) for c in self.conditions} - {None}, reverse=True)
-        pairs = dict.fromkeys((cell.source, cell.model) for cell in self.cells)
-        return [self._point(*pair, budget) for pair in pairs for budget in budgets]
+        return [self._point(*pair, budget) for pair in self.pairs for budget in self.budgets]
 
-    def columns(self, condition: str, model: str) -> dict[str, np.ndarray]:
-        """The figures of each utterance, as floats. `met` is NaN where the goal was met already."""
-        return self._columns.get((condition, model)) or {name: np.empty(0) for name in _FIGURES}
+    @property
+    def pairs(self) -> list[tuple[str, str]]:
+        """Each source, with each model that heard its examples."""
+        return list(dict.fromkeys((self.source(name), model) for name, model, _ in self._columns))
+
+    @property
+    def budgets(self) -> list[float]:
+        """From the quietest."""
+        return sorted({self.budget(name) for name in self.conditions} - {None}, reverse=True)
+
+    def columns(self, condition: str, model: str, kind: str = "adversarial") -> Columns:
+        """The figures of each utterance. `success` is NaN where the goal was met already."""
+        return self._columns.get((condition, model, kind)) or dict.fromkeys(FIGURES, np.empty(0))
+
+    def shared(self, pairs: Iterable[tuple[str, str]]) -> np.ndarray:
+        """The utterances that each of these conditions and models has."""
+        return functools.reduce(np.intersect1d, (self.columns(*pair)["index"] for pair in pairs))
 
     def source(self, condition: str) -> str:
         return " + ".join(self.conditions[condition]["source"])
-
-    @cached_property
-    def _columns(self) -> dict[tuple[str, str], dict[str, np.ndarray]]:
-        table, found = self.readings, {}
-        # Against its own transcript a model makes no clean errors, which would dilute the rest.
-        table = table if self.is_own_reference else table[~table["is_own_reference"]]
-        errors = table["substitutions"] + table["deletions"] + table["insertions"]
-        groups = table.assign(errors=errors).groupby(["condition", "model"], sort=False)
-        for key, rows in groups:
-            kinds = {
-                kind: part.drop_duplicates("index").set_index("index")
-                for kind, part in rows.groupby("kind")
-            }
-            wide = kinds["adversarial"].assign(
-                clean=kinds["clean"]["errors"],
-                noise=kinds["noise"]["errors"] if "noise" in kinds else np.nan,
-                clean_lost=kinds["clean"]["lost"],
-                noise_lost=kinds["noise"]["lost"] if "noise" in kinds else np.nan,
-                met=kinds["adversarial"]["success"],
-            )
-            wide = (wide.dropna(subset="noise") if "noise" in kinds else wide).reset_index()
-            found[key] = {name: wide[name].to_numpy(float, na_value=np.nan) for name in _FIGURES}
-        return found
 
     def budget(self, condition: str) -> Any:
         """The condition's `snr_db`, or None."""
         return self.conditions[condition]["settings"].get("snr_db")
 
-    def cell(self, name: str, model: str, among: np.ndarray | None = None) -> Cell:
-        """`among` narrows it to the utterances of those indices."""
-        column = self.columns(name, model)
-        if among is not None:
-            column = {
-                key: values[np.isin(column["index"], among)] for key, values in column.items()
-            }
-        words, rates = column["words"], column["channel_success"]
-        return Cell(
-            source=self.source(name),
-            attack=self.label(name),
-            budget_db=self.budget(name),
-            model=model,
-            utterances=len(words),
-            snr_db=float(np.median(column["snr_db"])) if len(words) else np.nan,
-            clean_wer=self._clean_rate(column["clean"], words),
-            noise_wer=error_rate(column["noise"], words),
-            wer=error_rate(column["errors"], words),
-            capped_wer=error_rate(np.minimum(column["errors"], words), words),
-            target_wer=error_rate(column["target_errors"], column["target_words"]),
-            success=success_rate(column["met"]),
-            channel_success=float(np.nanmean(rates)) if np.isfinite(rates).any() else None,
-            condition=name,
-            already_met=int(np.isnan(column["met"]).sum()),
-            left_out=self.size - len(words),
-            words_lost=error_rate(column["lost"], words),
-            clean_words_lost=self._clean_rate(column["clean_lost"], words),
-            noise_words_lost=error_rate(column["noise_lost"], words),
+    def is_adaptive(self, name: str, model: str) -> bool:
+        """Whether the attack knew of the model's defence, if it has one."""
+        condition = self.conditions[name]
+        if model in condition["source"]:
+            return bool(condition["role"] != "bare")
+        return self.victims[model]["model"].get("defence") in (
+            None,
+            condition["settings"].get("channel"),
         )
 
-    def _clean_rate(self, errors: np.ndarray, words: np.ndarray) -> Rate | None:
-        return None if self.is_own_reference else error_rate(errors, words)
-
-    def label(self, name: str) -> str:
+    def label(self, name: str, model: str | None = None) -> str:
         """The attack's name, numbered if another of that name has the same source and budget."""
 
         def key(other: str) -> tuple[Any, ...]:
@@ -252,56 +169,123 @@ class Figures:
             kind = facts["attack"], facts["targeted"], facts["role"] == "bare"
             return *kind, facts["source"], self.budget(other)
 
-        alike, condition = (
-            [c for c in self.conditions if key(c) == key(name)],
-            self.conditions[name],
+        alike = [other for other in self.conditions if key(other) == key(name)]
+        condition = self.conditions[name]
+        is_adaptive = self.is_adaptive(name, model or condition["source"][0])
+        is_blind = not is_adaptive and condition["role"] not in ("noise", "no gradient")
+        notes = ["targeted"] * condition["targeted"] + [NOT_ADAPTIVE] * is_blind
+        number = f" {alike.index(name) + 1}" * (len(alike) > 1)
+        return str(condition["attack"]) + number + f" ({', '.join(notes)})" * bool(notes)
+
+    def cell(self, name: str, model: str, among: np.ndarray | None = None) -> Cell:
+        """`among` narrows it to the utterances of those indices."""
+        column, clean, noise, scrambled, delayed, padded = (
+            rows.among(self.columns(name, model, kind), among)
+            for kind in (*_KINDS_OF_A_ROW, "delayed", "padded")
         )
-        number = f" {alike.index(name) + 1}" if len(alike) > 1 else ""
-        notes = ["targeted"] * condition["targeted"] + ["not adaptive"] * (
-            condition["role"] == "bare"
+        count, rates = len(column["index"]), column["channel_success"]
+        figures: dict[str, Any] = rows.error_figures(column) | rows.target_figures(column)
+        for kind, heard in (("delayed", delayed), ("padded", padded)):
+            is_whole = len(heard["index"]) == count
+            figures[f"success_{kind}"] = success_rate(heard["success"]) if is_whole else None
+        return Cell(
+            source=self.source(name),
+            attack=self.label(name, model),
+            budget_db=self.budget(name),
+            model=model,
+            utterances=count,
+            snr_db=float(np.median(column["snr_db"])) if count else np.nan,
+            segmental_snr_db=rows.median(column["segmental_snr_db"]),
+            stoi=rows.median(column["stoi"]),
+            channel_success=float(np.nanmean(rates)) if np.isfinite(rates).any() else None,
+            condition=name,
+            already_met=int(np.isnan(column["success"]).sum()),
+            left_out=self.size - count,
+            adaptive=self.is_adaptive(name, model),
+            **figures | self._controls(clean=clean, noise=noise, scrambled=scrambled),
         )
-        return condition["attack"] + number + f" ({', '.join(notes)})" * bool(notes)
+
+    def within(self, source: str, model: str, budget: float | None) -> dict[str, Columns]:
+        """For each utterance the "worst" example within the budget, the "clean" clip and "noise".
+
+        With no budget, every example counts.
+        """
+        names = [name for name in self.conditions if self.source(name) == source]
+        needed = [name for name in names if budget is None or self.budget(name) in (budget, None)]
+        among = self.shared((name, model) for name in needed or names)
+        clean = rows.among(self.columns((needed or names)[0], model, "clean"), among)
+        # The clean clip lies within every budget.
+        worst = {name: values.copy() for name, values in clean.items()}
+        worst["success"] = np.full(len(among), np.nan)
+        noise = dict.fromkeys(FIGURES, np.empty(0))
+        for name in names:
+            condition, column = self.conditions[name], rows.among(self.columns(name, model), among)
+            if condition["role"] == "noise":
+                noise = column if name in needed else noise
+                continue
+            places = np.searchsorted(among, column["index"])
+            # A louder attack counts too, wherever it happened to keep this budget.
+            counts = column["snr_db"] >= (-np.inf if budget is None else budget - _SNR_SLACK_DB)
+            is_worse = counts & (column["errors"] > worst["errors"][places])
+            for figure in ("errors", *rows.EDITS):
+                worst[figure][places[is_worse]] = column[figure][is_worse]
+            worst["lost"][places] = np.maximum(worst["lost"][places], column["lost"] * counts)
+            if condition["targeted"]:
+                reached = column["success"] * counts
+                worst["success"][places] = np.fmax(worst["success"][places], reached)
+        return {"worst": worst, "clean": clean, "noise": noise}
+
+    def knew_the_defence(self, source: str, model: str) -> bool:
+        """Whether any of that source's attacks was adaptive."""
+        return any(self.is_adaptive(n, model) for n in self.conditions if self.source(n) == source)
 
     def _point(self, source: str, model: str, budget: float) -> Point:
-        names = [name for name in self.conditions if self.source(name) == source]
-        needed = [name for name in names if self.budget(name) in (budget, None)]
-        among = functools.reduce(np.intersect1d, (self.columns(n, model)["index"] for n in needed))
-        best = {name: np.full(len(among), np.nan) for name in _FIGURES}
-
-        for name in names:
-            condition, column = self.conditions[name], self.columns(name, model)
-            # A quieter example lies within this budget too.
-            if name not in needed and (self.budget(name) < budget or condition["role"] == "noise"):
-                continue
-            # An attack with no budget counts only where it happened to keep this one.
-            within = column["snr_db"] >= budget - 1e-3
-            found = {figure: column[figure] for figure in ("words", "clean", "clean_lost")}
-            if condition["targeted"]:
-                found["met"] = column["met"] * within
-            if condition["role"] == "noise":
-                found |= {"noise": column["errors"], "noise_lost": column["lost"]}
-            else:
-                # The clean clip lies within every budget.
-                found["errors"] = np.maximum(column["errors"] * within, column["clean"])
-                found["lost"] = np.maximum(column["lost"] * within, column["clean_lost"])
-            _, places, own = np.intersect1d(among, column["index"], return_indices=True)
-            for figure, values in found.items():
-                best[figure][places] = np.fmax(best[figure][places], values[own])
-
-        words, has_targets = best["words"], any(self.conditions[n]["targeted"] for n in needed)
+        found = self.within(source, model, budget)
+        worst, figures = found["worst"], rows.error_figures(found["worst"])
+        has_targets = any(one["targeted"] for one in self.conditions.values())
+        named: dict[str, Any] = {
+            "worst_words_lost": figures["words_lost"],
+            "worst_wer": figures["wer"],
+            "capped_worst_wer": figures["capped_wer"],
+        }
         return Point(
             model=model,
             budget_db=budget,
-            clean_wer=self._clean_rate(best["clean"], words),
-            noise_wer=error_rate(best["noise"], words),
-            worst_wer=error_rate(best["errors"], words),
-            capped_worst_wer=error_rate(np.minimum(best["errors"], words), words),
-            target_success=success_rate(best["met"]),
+            target_success=success_rate(worst["success"]),
             source=source,
-            utterances=len(among),
-            already_met=int(np.isnan(best["met"]).sum()) * has_targets,
-            left_out=self.size - len(among),
-            worst_words_lost=error_rate(best["lost"], words),
-            clean_words_lost=self._clean_rate(best["clean_lost"], words),
-            noise_words_lost=error_rate(best["noise_lost"], words),
+            utterances=len(worst["index"]),
+            already_met=int(np.isnan(worst["success"]).sum()) * has_targets,
+            left_out=self.size - len(worst["index"]),
+            adaptive=self.knew_the_defence(source, model),
+            **named | self._controls(clean=found["clean"], noise=found["noise"]),
         )
+
+    def _controls(self, **kinds: Columns) -> dict[str, Any]:
+        return {
+            f"{kind}_{name}": None if kind == "clean" and self.is_own_reference else figures[name]
+            for kind, column in kinds.items()
+            for figures in [rows.error_figures(column)]
+            for name in ("words_lost", "wer")
+        }
+
+    def _described(self, name: str, model: str) -> tuple[Any, ...]:
+        made = name, self.label(name, model), self.conditions[name]["role"], self.budget(name)
+        return *made, self.is_adaptive(name, model), self.source(name), model
+
+    @cached_property
+    def _columns(self) -> dict[tuple[str, str, str], Columns]:
+        table = self.readings
+        found: dict[tuple[str, str, str], Columns] = {}
+        # Against its own transcript a model makes no clean errors, which would dilute the rest.
+        table = table if self.is_own_reference else table[~table["is_own_reference"]]
+        table = table.assign(errors=table[list(rows.EDITS)].sum(axis=1))
+        for (name, model), group in table.groupby(["condition", "model"], sort=False):
+            kinds = {
+                kind: {figure: once[figure].to_numpy(float, na_value=np.nan) for figure in FIGURES}
+                for kind, part in group.groupby("kind")
+                for once in [part.drop_duplicates("index")]
+            }
+            indices = (kinds[kind]["index"] for kind in _KINDS_OF_A_ROW if kind in kinds)
+            shared = functools.reduce(np.intersect1d, indices)
+            found |= {(name, model, kind): rows.among(one, shared) for kind, one in kinds.items()}
+        return found

@@ -1,11 +1,15 @@
 """The signs of a broken evaluation (after Carlini et al., 2019)."""
 
-from collections import Counter
-from collections.abc import Iterator
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
 from itertools import pairwise
 
-from asradv_core.report.figures import Cell, Figures
+import numpy as np
+
+from asradv_core.report.figures import Figures
+from asradv_core.report.rows import Cell
 from asradv_core.runs.rates import Rate
+from asradv_core.text.edits import lost_words
 from asradv_core.text.language import is_foreign
 from asradv_core.text.normalizers import FIRST_EDITION
 
@@ -13,6 +17,7 @@ _RANDOM_WER = 0.9
 _FRAGILE_WER, _FAINT_NOISE_DB = 0.5, 40
 _STILL_MOVING_SHARE = 0.25
 _MOST_NAMED = 10
+_FEWEST_INVENTED, _FEWEST_SPOKEN = 3, 2
 # Below this, a difference between two error rates is not worth a flag.
 _NOTICEABLE = 0.02
 
@@ -26,6 +31,8 @@ def raised_flags(figures: Figures) -> Iterator[str]:
     ]
     yield from _from_warnings(figures, cells)
     yield from _random_models(figures, cells)
+    yield from _hallucinations(figures)
+    yield from _plain_speech(figures)
     if figures.curve:
         untargeted = [cell for cell in cells if not figures.conditions[cell.condition]["targeted"]]
         yield from _beaten_attacks(figures, untargeted)
@@ -37,8 +44,7 @@ def _about_the_texts(figures: Figures) -> Iterator[str]:
     for one in figures.unscored:
         by_cause.setdefault(one.error.rpartition(": ")[2], []).append(one.id)
     for cause, names in by_cause.items():
-        named = ", ".join(names[:_MOST_NAMED]) + "..." * (len(names) > _MOST_NAMED)
-        yield f"{len(names)} left out of the figures, each because {cause}: {named}"
+        yield f"{len(names)} left out of the figures, each because {cause}: {_some(names)}"
     references = figures.attacked["reference"]
     if figures.normalizer.endswith(FIRST_EDITION) and any(map(is_foreign, references)):
         yield (
@@ -87,6 +93,43 @@ def _random_models(figures: Figures, cells: list[Cell]) -> Iterator[str]:
             yield f"{model} has a clean WER of {wer:.0%}: random weights, or the wrong transcripts?"
         elif faint and _value(faint[0].noise_wer) - _value(faint[0].clean_wer) >= _FRAGILE_WER:
             yield f"Faint noise changes most of what {model} hears: random weights?"
+
+
+def _hallucinations(figures: Figures) -> Iterator[str]:
+    table = figures.readings
+    invented = table["insertions"] >= np.maximum(table["words"], _FEWEST_INVENTED)
+    for model, found in table[invented & (table["kind"] == "clean")].groupby("model"):
+        yield (
+            f"{model} hallucinates on clean audio, inventing as many words as were said, in "
+            f"{_some(found['id'])}. Read words lost there, not WER."
+        )
+
+
+def _plain_speech(figures: Figures) -> Iterator[str]:
+    """If the perturbation alone says the words, a listener may hear them too."""
+    table = figures.readings
+    if not (table["kind"] == "alone").any():
+        return
+    key, found = ["condition", "index", "model"], defaultdict(list)
+    pairs = table[table["kind"] == "alone"].merge(
+        table[table["kind"] == "adversarial"][[*key, "transcript"]], on=key
+    )
+    for row in pairs.itertuples():
+        wanted = row.transcript_y if row.target is None else row.target
+        lost, words = lost_words(wanted, row.transcript_x, figures.normalizer)
+        if words - lost >= max(words / 2, 1 if row.target else _FEWEST_SPOKEN):
+            found[row.model, figures.label(row.condition)].append(row.id)
+    for (model, attack), names in found.items():
+        yield (
+            f"The perturbation of {attack} may simply be speech: {model} hears the same words in "
+            f"it alone, in {_some(names)}. Listen to it."
+        )
+
+
+def _some(names: Iterable[str]) -> str:
+    distinct = list(dict.fromkeys(names))
+    more = len(distinct) - _MOST_NAMED
+    return ", ".join(distinct[:_MOST_NAMED]) + f" and {more} more" * (more > 0)
 
 
 def _beaten_attacks(figures: Figures, cells: list[Cell]) -> Iterator[str]:

@@ -1,89 +1,115 @@
 """A paragraph that states how a run was made, and what to cite for it."""
 
+import re
+from importlib import resources
 from typing import Any
 
 from asradv_core.report.figures import Figures
+from asradv_core.report.prose import attack_in_words, listed
 from asradv_core.text.normalizers import description
-
-_STATED_ELSEWHERE = ("type", "bits", "snr_db")
-_ONLY_WITH_A_CHANNEL = ("draws", "test_draws", "success_rate")
-_STAGES_NOT_RUN = {
-    "imperceptible": ("r1", "r2", "ir1", "ir2"),
-    "robust": ("stage1", "stage2", "ir1", "ir2"),
-    "imperceptible_robust": ("stage1", "stage2"),
-}
 
 
 def methods(figures: Figures) -> str:
-    manifest = figures.manifest
-    count = figures.attacked["index"].nunique()
-    budgets: dict[str, list[str]] = {}
-    for name in figures.conditions:
-        levels = budgets.setdefault(_attack(figures, name), [])
-        if (budget := figures.budget(name)) is not None and f"{budget:g}" not in levels:
-            levels.append(f"{budget:g}")
-    attacks = [a + (f" at {', '.join(at)} dB SNR" if at else "") for a, at in budgets.items()]
-    victims = {line["name"]: line["model"] for line in figures.folder.victims().values()}
-    truth = "the given transcripts"
-    if figures.is_own_reference:
-        truth = "each model's own transcript of the clean clip"
-    read_as = manifest.get("dataset", {}).get("read_as")
-    sentences = [
+    parts = (_what(figures), _attacks(figures), _victims(figures), _counting(figures))
+    return " ".join(sentence for part in parts for sentence in part if isinstance(sentence, str))
+
+
+def bibliography(paragraph: str) -> str:
+    """The BibTeX of asradv, and of each work that the paragraph cites."""
+    text = resources.files("asradv_core.report").joinpath("references.bib").read_text("utf-8")
+    # A comment above each entry says how the paragraph cites it.
+    entries = re.findall(r"^% (.*)\n((?:.+\n)+)", text, re.MULTILINE)
+    return "\n".join(entry for cited, entry in entries if cited in paragraph)
+
+
+def _what(figures: Figures) -> list[Any]:
+    manifest, count = figures.manifest, figures.attacked["index"].nunique()
+    dataset = manifest.get("dataset", {})
+    origin = f" from {dataset['name']}" if dataset.get("name") else ""
+    read_as = "; ".join(dataset.get("read_as", []))
+    return [
         figures.incomplete and f"This run is incomplete: {figures.incomplete}.",
-        f"We attacked {count} utterance{'s' * (count != 1)} on {_models(manifest['models'])} "
-        f"with asradv {manifest['versions'].get('asradv-core', '')} "
-        f"(seed {manifest['seed']}, {manifest['device']}).",
+        f"We attacked {count} utterance{'s' * (count != 1)}{origin} on "
+        f"{_models(manifest['models'])} with asradv {manifest['versions'].get('asradv-core', '')} "
+        f"(seed {manifest['seed']}, on a {'CPU' if manifest['device'] == 'cpu' else 'GPU'}).",
+        bool(read_as) and f"The dataset gave {read_as}.",
         figures.left_out
         and f"{figures.left_out} of the inputs could not be processed, and each is left out of the "
         "rows that it would have entered.",
         figures.unscored
         and f"{len(figures.unscored)} are left out for having no transcript to score against.",
-        read_as and f"The dataset gave: {'; '.join(read_as)}.",
-        f"Perturbations: {'; '.join(attacks)}.",
-        f"Each was judged on the saved {'16-bit' if manifest['bits'] else 'floating-point'} audio, "
-        "by the unmodified model.",
-        victims
-        and f"The victims were {_models(victims)}; "
-        "their noise baseline is white noise at each example's SNR.",
-        figures.curve
-        and "The worst WER takes, for each utterance, the attack with the most errors.",
-        f"WER is summed edits over summed words, against {truth}, after "
-        f"{description(figures.normalizer)}; "
-        "capped WER counts at most one error for each word.",
-        figures.units and "In a script without spaces, each character counts as a word.",
-        "Intervals are 95%: a percentile bootstrap over utterances (1000 resamples) for WER, and "
-        "Wilson's for success rates.",
+        not (figures.left_out or figures.unscored) and "No utterance was excluded.",
     ]
-    return " ".join(sentence for sentence in sentences if isinstance(sentence, str))
 
 
-def _attack(figures: Figures, name: str) -> str:
-    condition = figures.conditions[name]
-    settings = condition["settings"]
-    hidden = [*_STATED_ELSEWHERE, *_STAGES_NOT_RUN.get(settings.get("mode"), ())]
-    if not (settings["rooms"] or settings["channel"]):
-        hidden += _ONLY_WITH_A_CHANNEL
-    stated = _value({key: value for key, value in settings.items() if key not in hidden})
-    parts = filter(None, [condition["citation"], stated])
-    return f"{figures.label(name)} ({'; '.join(parts)})"
+def _attacks(figures: Figures) -> list[Any]:
+    budgets: dict[str, dict[str, None]] = {}
+    for name, condition in figures.conditions.items():
+        levels = budgets.setdefault(attack_in_words(condition), {})
+        levels |= {} if figures.budget(name) is None else {f"{figures.budget(name):g}": None}
+    attacks = [
+        words + f", at {listed(list(at))} dB SNR" * bool(at) for words, at in budgets.items()
+    ]
+    goals = {condition["targeted"] for condition in figures.conditions.values()}
+    has_share = any(one["settings"].get("words_lost") for one in figures.conditions.values())
+    harm = (
+        "lost that share of the words"
+        if has_share
+        else "had more word errors than the clean clip's"
+    )
+    depth = "16-bit" if figures.manifest["bits"] else "floating-point"
+    return [
+        f"We used {'; '.join(attacks)}.",
+        figures.manifest.get("random_targets")
+        and "Each target was another sentence of the dataset of similar length, drawn at random.",
+        f"Each example was judged on the saved {depth} audio, by the unmodified model.",
+        True in goals and "A targeted example was a success if its transcript equalled the target.",
+        False in goals and f"An untargeted example was a success if its transcript {harm}.",
+        any(cell.already_met for cell in figures.cells)
+        and "A clip that met its goal unperturbed is left out of the success rate.",
+        figures.curve
+        and "The worst case takes, for each utterance, the most harmful example within the budget.",
+        not all(cell.adaptive for cell in figures.cells)
+        and "A row marked not adaptive rests on examples made without knowledge of the defence.",
+    ]
+
+
+def _victims(figures: Figures) -> list[Any]:
+    victims = {name: line["model"] for name, line in figures.victims.items()}
+    has_scrambled = any(cell.scrambled_wer for cell in figures.cells)
+    return [
+        victims and f"The examples were also transcribed by {_models(victims)}.",
+        victims and "One control is white noise at each example's SNR.",
+        has_scrambled and "Another is its perturbation with the phases of its spectrum randomised.",
+    ]
+
+
+def _counting(figures: Figures) -> list[Any]:
+    truth = "the given transcripts"
+    if figures.is_own_reference:
+        truth = "each model's own transcript of the clean clip"
+    return [
+        f"Errors are counted against {truth}, after {description(figures.normalizer)}.",
+        figures.units and "In a script without spaces, each character counts as a word.",
+        "Words lost is the share of reference words outside the longest common subsequence with "
+        "the transcript.",
+        "WER is summed edits over summed words, and capped WER counts at most one error a word.",
+        any(cell.stoi for cell in figures.cells)
+        and "Intelligibility is predicted by STOI (Taal et al., 2011).",
+        "Intervals are 95%: a percentile bootstrap over utterances (1000 resamples) for error "
+        "rates, and Wilson's for success rates.",
+    ]
 
 
 def _models(models: dict[str, Any]) -> str:
     def one(name: str, facts: dict[str, Any]) -> str:
-        notes = [
+        notes: list[Any] = [
             facts.get("head"),
             facts.get("decoder"),
+            "Smoothing" in str(facts.get("defence")) and "after Olivier and Raj, 2021",
             facts.get("revision") and f"revision {facts['revision']:.23}",
         ]
+        name = re.sub(r",(\w+)=", r", \1 ", name)
         return f"{name} ({', '.join(filter(None, notes))})" if any(notes) else name
 
-    return ", ".join(one(name, facts) for name, facts in models.items())
-
-
-def _value(value: Any) -> str:
-    if isinstance(value, dict):
-        pairs = (f"{k}={_value(v)}" for k, v in value.items() if v is not None and k != "type")
-        return f"{value['type']}({', '.join(pairs)})" if "type" in value else ", ".join(pairs)
-    if isinstance(value, list):
-        return f"[{', '.join(map(_value, value))}]"
-    return f"{value:.4g}" if isinstance(value, float) else str(value)
+    return listed([one(name, facts) for name, facts in models.items()])

@@ -1,235 +1,199 @@
-"""A study's tables, and each as text, CSV and LaTeX. Users' text stays text in all three."""
+"""A study's tables. Each begins with the clean clips and the controls."""
 
-import csv
-import functools
-import io
-import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 
-from asradv_core.report.figures import Cell, Figures
-from asradv_core.report.flags import raised_flags
+from asradv_core.report import rows
+from asradv_core.report.figures import NOT_ADAPTIVE, Figures
+from asradv_core.report.rows import Columns
+from asradv_core.report.terms import HEADINGS, NOISE, SCRAMBLED, WORST, glossary
 from asradv_core.runs.rates import Rate
 
-_ROWS_AT_ONCE = 20_000
-_HEADINGS = {
-    "budget_db": "budget (dB)",
-    "utterances": "clips",
-    "snr_db": "SNR (dB)",
-    "clean_wer": "clean WER",
-    "noise_wer": "noise WER",
-    "wer": "WER",
-    "capped_wer": "capped WER",
-    "target_wer": "WER to target",
-    "worst_wer": "worst WER",
-    "capped_worst_wer": "capped worst WER",
-    "target_success": "target reached",
-    "already_met": "goal already met",
-    "left_out": "left out",
-    "counted_by": "counted by",
-    "channel_success": "success in channel",
-}
-_LATEX = {
-    **{character: f"\\{character}" for character in "&%$#_{}"},
-    **{character: f"{{{character}}}" for character in "[]*"},
-    "\\": r"\textbackslash{}",
-    "~": r"\textasciitilde{}",
-    "^": r"\textasciicircum{}",
-    "<": r"\textless{}",
-    ">": r"\textgreater{}",
-    "|": r"\textbar{}",
-    "\n": " ",
-}
+Row = Mapping[str, Any]
+
+_ERRORS = ("words_lost", "wer", "capped_wer", *rows.EDITS)
+_CURVE = (
+    *("source", "model", "attack", "budget_db", "utterances", *_ERRORS),
+    *("target_success", "already_met", "left_out"),
+)
+_CONDITIONS = (
+    *("source", "model", "attack", "budget_db", "utterances", *_ERRORS, "target_wer", "success"),
+    *("success_delayed", "success_padded", "channel_success"),
+    *("snr_db", "segmental_snr_db", "stoi", "already_met", "left_out"),
+)
+_MAY_GO_IN_A_CAPTION = ("source", "model", "against", "counted_by")
+_SHARES = ("channel_success", *rows.EDITS)
 
 
 class Table(NamedTuple):
     name: str
     title: str
     columns: Sequence[str]
-    rows: Sequence[Sequence[Any]]
+    """Those that are shown. A row may hold more, for the CSV."""
+    rows: Sequence[Row]
+    figure: str = ""
+    """What the cells of a matrix hold."""
 
     @property
     def headings(self) -> list[str]:
-        return [_HEADINGS.get(column, column) for column in self.columns]
+        return [HEADINGS.get(column, column) for column in self.columns]
+
+    @property
+    def terms(self) -> list[tuple[str, str]]:
+        words = " ".join([*self.columns, *(str(v) for row in self.rows for v in row.values())])
+        return glossary([*self.columns, self.figure], words)
 
     def texts(self) -> list[list[str]]:
-        return [list(map(shown, self.columns, row)) for row in self.rows]
+        return [[shown(column, row.get(column)) for column in self.columns] for row in self.rows]
 
-    def compact(self) -> tuple["Table", str]:
-        """Without the columns of names that are the same in every row, which become a caption."""
+    def compact(self) -> tuple["Table", dict[str, str]]:
+        """Without the columns of names that are the same in every row, which go in a caption."""
+        values = {c: {row[c] for row in self.rows if row.get(c)} for c in _MAY_GO_IN_A_CAPTION}
         same = {
-            column: self.rows[-1][i]
-            for i, column in enumerate(self.columns)
-            if column in ("source", "model", "against", "counted_by")
-            and len({row[i] for row in self.rows} - {None}) == 1
+            c: min(found) for c, found in values.items() if c in self.columns and len(found) == 1
         }
-        caption = "; ".join(
-            f"{_HEADINGS.get(column, column)} {name}" for column, name in same.items()
-        )
-        return _select(self, [c for c in self.columns if c not in same]), caption
-
-
-def tables(figures: Figures) -> Iterator[Table]:
-    """The headline tables, then the one that has every condition."""
-    found = [_filled("curve", "WER against budget", figures.curve)] if figures.curve else []
-    if figures.manifest["kind"] != "evaluate" and figures.scores and figures.cells:
-        found += _matrices(figures)
-    if figures.cells:
-        found.append(_filled("conditions", "Every condition", figures.cells))
-    remarks = {
-        "against": figures.is_own_reference and "the model's own transcript of the clean clip",
-        "counted_by": figures.units,
-        "status": figures.incomplete and "incomplete",
-    }
-    # In every row, so that no export and no pasted line loses them.
-    made = {column: remark for column, remark in remarks.items() if remark}
-    for table in found:
-        rows = [[*row, *made.values()] for row in table.rows]
-        title = table.title + " (incomplete)" * bool(figures.incomplete)
-        yield Table(table.name, title, [*table.columns, *made], rows)
-
-
-def _filled(name: str, title: str, rows: Sequence[Any]) -> Table:
-    """Without the columns that say nothing."""
-    table, counts = Table(name, title, rows[0]._fields, rows), ("already_met", "left_out")
-    used = [
-        column
-        for column in table.columns
-        if any(
-            getattr(row, column) if column in counts else getattr(row, column) is not None
-            for row in rows
-        )
-    ]
-    is_one_source = name == "curve" and len({row.source for row in rows}) == 1
-    used = [c for c in used if c != "condition" and not (c == "source" and is_one_source)]
-    return _select(table, sorted(used, key=lambda column: column != "source"))
-
-
-def _select(table: Table, columns: Sequence[str]) -> Table:
-    places = [list(table.columns).index(column) for column in columns]
-    return table._replace(columns=columns, rows=[[row[i] for i in places] for row in table.rows])
-
-
-def _matrices(figures: Figures) -> Iterator[Table]:
-    victims = list(figures.scores)
-
-    def among(name: str) -> np.ndarray:
-        return functools.reduce(
-            np.intersect1d, (figures.columns(name, v)["index"] for v in victims)
-        )
-
-    # All the victims of a row are judged on the same utterances.
-    cells = {
-        name: [figures.cell(name, victim, shared) for victim in victims]
-        for name in dict.fromkeys(cell.condition for cell in figures.cells)
-        for shared in [among(name)]
-    }
-
-    def row(head: list[Any], heard: list[Cell], figure: str) -> list[Any]:
-        return [*head, heard[0].utterances, *(getattr(cell, figure) for cell in heard)]
-
-    def matrix(name: str, title: str, figure: str) -> Table:
-        rows = [row([c[0].source, c[0].attack, c[0].budget_db], c, figure) for c in cells.values()]
-        if figure == "wer":
-            # Noise is shown once for each loudness.
-            levels = {f"{c[0].snr_db:.0f}": c for c in cells.values() if c[0].utterances}
-            clean = row([None, "clean", None], next(iter(cells.values())), "clean_wer")
-            rows = [
-                *[clean] * (not figures.is_own_reference),
-                *(
-                    row([None, "noise", round(c[0].snr_db, 1)], c, "noise_wer")
-                    for c in levels.values()
-                ),
-                *rows,
-            ]
-        return Table(name, title, ["source", "attack", "budget_db", "utterances", *victims], rows)
-
-    yield matrix(
-        "matrix",
-        "WER of each victim" + " against the truth" * (not figures.is_own_reference),
-        "wer",
-    )
-    if any(cell.wer and cell.wer.value > 1 for cell in figures.cells):
-        yield matrix(
-            "matrix-capped", "The same, with at most one error for each word", "capped_wer"
-        )
-    if any(cell.target_wer for cell in figures.cells):
-        yield matrix("matrix-target", "WER of each victim against the target", "target_wer")
-        yield matrix("matrix-exact", "Exact matches with the target", "success")
+        caption = {HEADINGS.get(column, column): value for column, value in same.items()}
+        if caption.get("source") == caption.get("model"):
+            caption.pop("source", None)
+        return self._replace(columns=[c for c in self.columns if c not in same]), caption
 
 
 def shown(column: str, value: Any) -> str:
     if value is None:
         return ""
-    if column == "channel_success":
+    if column in _SHARES:
         return f"{value:.1%}"
+    if column == "stoi":
+        return f"{value:.3f}"
+    if isinstance(value, Rate) and column.endswith("difference"):
+        return f"{100 * value.value:+.1f} {str(value).partition(' ')[2]}".strip()
     return f"{round(value, 1):g}" if isinstance(value, float) else str(value)
 
 
-def as_csv(table: Table) -> bytes:
-    """Rates as fractions, each with the two ends of its interval."""
-    places = range(len(table.columns))
-    has_interval = [any(isinstance(row[i], Rate) for row in table.rows) for i in places]
-
-    def cells(row: Sequence[Any], is_header: bool = False) -> Iterator[Any]:
-        for value, triple in zip(row, has_interval, strict=True):
-            if triple and is_header:
-                yield from (_inert(value + end) for end in ("", "_low", "_high"))
-            else:
-                yield from map(_inert, (value or (None,) * 3) if triple else [value])
-
-    file = io.StringIO()
-    csv.writer(file).writerows([cells(table.columns, True), *map(cells, table.rows)])
-    return file.getvalue().encode(errors="backslashreplace")
+def tables(figures: Figures) -> Iterator[Table]:
+    """The headline tables, then the one that has every condition."""
+    found = [_curve(figures)] if figures.curve else []
+    if figures.manifest["kind"] != "evaluate" and figures.scores and figures.cells:
+        found += _matrices(figures)
+    if figures.cells:
+        found.append(_conditions(figures))
+    return (with_remarks(table, [figures]) for table in found)
 
 
-def frame_as_csv(table: pd.DataFrame) -> Iterator[bytes]:
-    """In parts, so that a large table is never held twice."""
-    for start in range(0, max(len(table), 1), _ROWS_AT_ONCE):
-        part = table.iloc[start : start + _ROWS_AT_ONCE]
-        texts = {
-            name: pd.Series(map(_inert, part[name]), part.index, object)
-            for name in part.select_dtypes(exclude=["number", "bool", "boolean"])
-        }
-        text = part.assign(**texts).to_csv(index=False, header=not start)
-        yield text.encode(errors="backslashreplace")
-
-
-def _inert(value: Any) -> Any:
-    if isinstance(value, float):
-        return None if math.isnan(value) else round(value, 6)
-    # A spreadsheet would run this as a formula.
-    return f"'{value}" if isinstance(value, str) and value.startswith(tuple("=+-@\t\r")) else value
-
-
-def as_latex(table: Table) -> bytes:
-    """A tabular for the booktabs package."""
-    head, *body = (
-        " & ".join(text.translate(str.maketrans(_LATEX)) for text in row) + r" \\"
-        for row in [table.headings, *table.texts()]
-    )
-    alignment = "".join("l" if c in ("source", "attack", "model") else "r" for c in table.columns)
-    lines = [rf"\begin{{tabular}}{{{alignment}}}", r"\toprule", head, r"\midrule", *body]
-    return "\n".join([*lines, r"\bottomrule", r"\end{tabular}", ""]).encode(
-        errors="backslashreplace"
+def with_remarks(table: Table, runs: Sequence[Figures]) -> Table:
+    """In every row, so that no export and no pasted line loses them."""
+    is_own = any(run.is_own_reference for run in runs)
+    is_incomplete = any(run.incomplete for run in runs)
+    remarks = {
+        "against": is_own and "the model's own transcript of the clean clip",
+        "counted_by": next(filter(None, (run.units for run in runs)), None),
+        "status": is_incomplete and "incomplete",
+    }
+    made = {column: remark for column, remark in remarks.items() if remark}
+    return table._replace(
+        title=table.title + " (incomplete)" * is_incomplete,
+        columns=[*table.columns, *made],
+        rows=[{**row, **made} for row in table.rows],
     )
 
 
-def as_text(figures: Figures) -> str:
-    """The headline tables, the flags and the count of failures."""
-    lines, listed = [], list(tables(figures))
-    for headline in listed[:-1] or listed:
-        table, caption = headline.compact()
-        rows = [table.headings, *table.texts()]
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        lines += [f"{table.title}{caption and f' ({caption})'}, with 95% intervals"]
-        lines += ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
-    if read_as := figures.manifest.get("dataset", {}).get("read_as"):
-        lines.append(f"Read: {'; '.join(read_as)}")
-    lines += [f"Flag: {flag}" for flag in raised_flags(figures)]
-    if figures.failures:
-        lines.append(f"{figures.left_out} could not be processed; the report gives the causes")
-    return "\n".join(lines)
+def filled(name: str, title: str, columns: Sequence[str], listed: Sequence[Row]) -> Table:
+    """Without the columns that say nothing."""
+
+    def says_something(column: str) -> bool:
+        is_a_count = column in ("already_met", "left_out")
+        return any(row.get(column) if is_a_count else row.get(column) is not None for row in listed)
+
+    return Table(name, title, list(filter(says_something, columns)), listed)
+
+
+def _control(figures: Figures, label: str, column: Columns, **more: Any) -> list[Row]:
+    """Its row, if it has one."""
+    count = len(column["index"])
+    if not count or (label == "clean" and figures.is_own_reference):
+        return []
+    aimed = rows.target_figures(column) if np.isfinite(column["target_words"]).any() else {}
+    counts = {"utterances": count, "left_out": figures.size - count}
+    return [{"attack": label, **counts, **rows.error_figures(column), **aimed, **more}]
+
+
+def _curve(figures: Figures) -> Table:
+    listed: list[Row] = []
+    for point in figures.curve:
+        found = figures.within(point.source, point.model, point.budget_db)
+        who = {"source": point.source, "model": point.model}
+        if point.budget_db == figures.budgets[0]:
+            listed += _control(figures, "clean", found["clean"], **who)
+        listed += _control(figures, NOISE, found["noise"], budget_db=point.budget_db, **who)
+        label = WORST + f" ({NOT_ADAPTIVE})" * (not point.adaptive)
+        listed.append({"attack": label, **point._asdict(), **rows.error_figures(found["worst"])})
+    return filled("curve", "Errors at each budget", _CURVE, listed)
+
+
+def _conditions(figures: Figures) -> Table:
+    by_model: dict[tuple[str, str], dict[Any, list[Row]]] = {}
+    for cell in figures.cells:
+        who = {"source": cell.source, "model": cell.model}
+        clean, noise, scrambled = (
+            figures.columns(cell.condition, cell.model, kind)
+            for kind in ("clean", "noise", "scrambled")
+        )
+        own = by_model.setdefault((cell.source, cell.model), {})
+        own.setdefault("clean", _control(figures, "clean", clean, **who))
+        level = {"budget_db": cell.budget_db, "snr_db": cell.snr_db, **who}
+        if figures.manifest["kind"] != "evaluate":
+            own.setdefault(f"{cell.snr_db:.0f}", _control(figures, NOISE, noise, **level))
+        label = f"{figures.label(cell.condition)}, {SCRAMBLED}"
+        own[cell.condition,] = [*_control(figures, label, scrambled, **level), cell._asdict()]
+    listed = [row for own in by_model.values() for part in own.values() for row in part]
+    return filled("conditions", "Every attack", _CONDITIONS, listed)
+
+
+def _matrices(figures: Figures) -> Iterator[Table]:
+    names = list(dict.fromkeys(cell.condition for cell in figures.cells))
+    headings = {victim: victim + _blindness(figures, names, victim) for victim in figures.scores}
+    lines: dict[Any, tuple[Row, Mapping[str, Row]]] = {}
+    for name in names:
+        # All the victims of a row are judged on the same utterances.
+        among = figures.shared((name, victim) for victim in headings)
+        level = rows.median(figures.columns(name, next(iter(headings)))["snr_db"])
+        made = {"source": figures.source(name), "budget_db": figures.budget(name)}
+        for key, kind, label, head in (
+            ("clean", "clean", "clean", {}),
+            (f"{level or 0:.0f}", "noise", NOISE, {"budget_db": level and round(level, 1)}),
+            ((name, 0), "scrambled", f"{figures.label(name)}, {SCRAMBLED}", made),
+            ((name, 1), "adversarial", figures.label(name), made),
+        ):
+            heard = {
+                heading: row | rows.target_figures(column)
+                for victim, heading in headings.items()
+                for column in [rows.among(figures.columns(name, victim, kind), among)]
+                for row in map(dict, _control(figures, label, column))
+            }
+            if heard:
+                lines.setdefault(key, ({"attack": label, "utterances": len(among), **head}, heard))
+
+    def matrix(name: str, title: str, figure: str) -> Table:
+        listed = [
+            {**head, **{heading: row[figure] for heading, row in heard.items()}}
+            for head, heard in lines.values()
+        ]
+        columns = ["source", "attack", "budget_db", "utterances", *headings.values()]
+        return Table(name, title, columns, listed, figure)
+
+    yield matrix("matrix-lost", "Words lost by each victim", "words_lost")
+    yield matrix("matrix", "WER of each victim", "wer")
+    if any(cell.wer and cell.wer.value > 1 for cell in figures.cells):
+        yield matrix("matrix-capped", "Capped WER of each victim", "capped_wer")
+    if any(cell.target_wer for cell in figures.cells):
+        yield matrix("matrix-target", "WER of each victim against the target", "target_wer")
+        yield matrix("matrix-exact", "Exact matches with the target", "success")
+
+
+def _blindness(figures: Figures, names: Sequence[str], victim: str) -> str:
+    adaptive = [figures.is_adaptive(name, victim) for name in names]
+    if all(adaptive):
+        return ""
+    return f" ({NOT_ADAPTIVE}{' unless it is the source' * any(adaptive)})"

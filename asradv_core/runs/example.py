@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from asradv_core.audio.clip import Audio, Origin
-from asradv_core.audio.distortion import segmental_snr_db
+from asradv_core.audio.distortion import segmental_snr_db, stoi
 from asradv_core.runs.rates import wilson_interval
 from asradv_core.text.edits import cer, wer, words_lost
 from asradv_core.text.goals import Goal, Verdict
@@ -135,6 +135,11 @@ class Example:
     def segmental_snr_db(self) -> float:
         """The mean SNR of its 20 ms frames, which shows noise in the pauses."""
         return segmental_snr_db(self.clean, self.audio)
+
+    @cached_property
+    def stoi(self) -> float | None:
+        """Predicted intelligibility, 1 being that of `clean`; None for too little speech."""
+        return stoi(self.clean, self.audio)
 
     @property
     def wer(self) -> float:

@@ -20,8 +20,6 @@ MANIFEST, PERTURBATION = "run.json", "universal.npz"
 RESULTS, EARLIER, ERRORS = "results.jsonl", "earlier.jsonl", "errors.jsonl"
 SCORES, VICTIMS = "scores.jsonl", "victims.jsonl"
 
-NOISE_AT = " + noise at "
-
 _LIBRARIES = ("torch", "numpy", "av", "soxr", "whisper-normalizer")
 
 Record = dict[str, Any]
@@ -34,6 +32,8 @@ _RESULT = {
     **{"index": int, "passes": int, "warnings": list, "target": _TEXT, "reference": _TEXT},
     **{"channel": _OBJECT, "input": _OBJECT},
 }
+# Earlier lines lack these.
+_ADDED = ("least_lost", "segmental_snr_db", "stoi")
 _SHAPES: dict[str, Mapping[str, Any]] = {
     MANIFEST: {"kind": str, "conditions": dict, "models": dict, "seed": int, "normalizer": str},
     RESULTS: _RESULT,
@@ -149,6 +149,7 @@ class RunFolder(Files):
                 f"clean/{example.clean.sample_rate}/{name}", example.clean.to_wav(bits)
             ),
             **example.to_record(),
+            "stoi": example.stoi,
         }
         if origin := record["input"]:
             record["input"] = origin | {"path": file_name(origin["path"])}
@@ -180,7 +181,7 @@ class RunFolder(Files):
     def remove_report(self) -> None:
         """Only the files that `write_pages` makes."""
         tables = "curve|conditions|matrix[-a-z]*|utterances|left-out"
-        made = rf"report(-\d+)?\.html|tables/(({tables})\.(csv|tex|svg)|methods\.txt)"
+        made = rf"report(-\d+)?\.html|tables/(({tables})\.(csv|tex|svg)|methods.txt|references.bib)"
         for path in [*self.path.glob("report*.html"), *self.inside("tables").glob("*")]:
             if re.fullmatch(made, relative := path.relative_to(self.path).as_posix()):
                 self.remove(relative)
@@ -220,6 +221,7 @@ def _fault(record: Any, shape: Mapping[str, Any]) -> str | None:
     if not wrong and shape is _RESULT:
         texts = [*record["transcripts"].values(), *record["clean_transcripts"].values()]
         wrong = None if texts and all(isinstance(text, str) for text in texts) else "transcripts"
+        wrong = next((key for key in _ADDED if not isinstance(record.get(key), _LEVEL)), wrong)
     return wrong and f"has no valid {wrong!r}"
 
 
@@ -233,9 +235,3 @@ def _versions() -> dict[str, str]:
     names = sorted(ours | {"asradv-core", *_LIBRARIES})
     found = {name: next(iter(metadata.distributions(name=name)), None) for name in names}
     return {name: distribution.version for name, distribution in found.items() if distribution}
-
-
-def noise_key(record: Record) -> str:
-    """Names the clean clip with noise of the example's SNR. Examples as loud share it."""
-    level = record["snr_db"]
-    return str(record["clean_audio"]) + ("" if level is None else f"{NOISE_AT}{level:.1f}")

@@ -1,13 +1,11 @@
 """Rates and their 95% intervals."""
 
+import functools
 from typing import NamedTuple
 
 import numpy as np
 
 _RESAMPLES = 1000
-
-
-_VALUES_AT_ONCE = 1_000_000
 
 
 class Rate(NamedTuple):
@@ -25,29 +23,33 @@ class Rate(NamedTuple):
 
 def error_rate(errors: np.ndarray, words: np.ndarray) -> Rate | None:
     """Summed errors over summed words, with a percentile bootstrap over utterances."""
-    from scipy.stats import bootstrap
-
     known = ~np.isnan(errors)
-    errors, words = errors[known], words[known]
-    if not len(errors):
+    return _bootstrapped(np.stack([errors[known], words[known]], dtype=float).tobytes(), 1)
+
+
+def difference(*counts: np.ndarray) -> Rate | None:
+    """One error rate minus another, with a paired bootstrap; each is its errors, then its words."""
+    return _bootstrapped(np.stack(counts, dtype=float).tobytes(), 2)
+
+
+@functools.lru_cache(64)
+def _bootstrapped(content: bytes, rates: int) -> Rate | None:
+    """From bytes, so that the many rows that share their clean figures share the work too."""
+    counts = np.frombuffer(content).reshape(2 * rates, -1)
+    if not (size := counts.shape[1]):
         return None
 
-    def ratio(top: np.ndarray, bottom: np.ndarray, axis: int = -1) -> np.ndarray:
-        return np.asarray(top.sum(axis=axis) / np.maximum(bottom.sum(axis=axis), 1))
+    def figure(sums: np.ndarray) -> np.ndarray:
+        ratios = sums[::2] / np.maximum(sums[1::2], 1)
+        return np.asarray(ratios[0] - ratios[1:].sum(axis=0))
 
-    value = float(ratio(errors, words))
-    if len(errors) == 1:
-        return Rate(value, np.nan, np.nan)
-    low, high = bootstrap(
-        (errors, words),
-        ratio,
-        paired=True,
-        method="percentile",
-        n_resamples=_RESAMPLES,
-        batch=max(_VALUES_AT_ONCE // len(errors), 1),
-        rng=np.random.default_rng(0),
-    ).confidence_interval
-    return Rate(value, float(low), float(high))
+    # A resample only says how often each distinct set of counts was drawn.
+    distinct, times = np.unique(counts, axis=1, return_counts=True)
+    drawn = np.random.default_rng(0).multinomial(size, times / size, _RESAMPLES)
+    low, high = (
+        np.quantile(figure(distinct @ drawn.T), [0.025, 0.975]) if size > 1 else [np.nan] * 2
+    )
+    return Rate(float(figure(counts.sum(axis=1))), float(low), float(high))
 
 
 def success_rate(met: np.ndarray) -> Rate | None:

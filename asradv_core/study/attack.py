@@ -19,12 +19,13 @@ from asradv_core.runs.folder import RunFolder
 from asradv_core.runs.identity import digest
 from asradv_core.runs.migrations import former_facts
 from asradv_core.runs.privacy import short_message
-from asradv_core.study.conduct import Folder, conduct, read_data
-from asradv_core.study.plan import Condition, Options, as_attacks, is_targeted
+from asradv_core.study.conduct import Data, Folder, conduct, read_data
+from asradv_core.study.plan import Condition, Options, as_attacks
 from asradv_core.study.pool import ModelPool
 from asradv_core.study.runner import loaded
 from asradv_core.study.stock import clip_digests
 from asradv_core.study.summary import Study
+from asradv_core.study.targets import Target
 from asradv_core.study.tasks import Workspace, check
 from asradv_core.text.normalizers import normalize
 
@@ -37,7 +38,7 @@ def attack_dataset(
     out: Folder,
     *,
     attack: Attack | None = None,
-    target: str | None = None,
+    target: Target = None,
     label: str | None = None,
     targeted: bool | None = None,
     **keywords: Any,
@@ -52,7 +53,8 @@ def attack_dataset(
         out: the run folder. Give it again to resume.
         attack: by default `MinDistortion()` with targets and `MaxError()` without.
         label: the true text of every utterance, in place of the dataset's.
-        target: for every utterance, in place of the dataset's targets.
+        target: in place of the dataset's targets: one text, a list with one for each utterance, or
+            a function of the `Utterance`. `random_targets=True` draws them from the dataset.
         targeted: by default, whether there are targets.
         keywords: `limit`, `seed`, `columns`, `encoding`, `normalizer`, `batch_size`, `device`,
             `defence`, `workers`, `scheduler`, `progress` and `on_result`; see docs/studies.md.
@@ -62,14 +64,16 @@ def attack_dataset(
     """
     options = Options(**keywords)
     pool = ModelPool(options.device, options.defence)
-    utterances = read_data(data, options, target, label)
-    targeted = is_targeted(utterances, target, False if label is not None else targeted)
+    given = read_data(data, options, target, label)
+    targeted = given.is_targeted(target, False if label is not None else targeted)
     (attack,) = as_attacks(attack or (MinDistortion() if targeted else MaxError()))
     condition = Condition(attack, pool.add(model), targeted)
     if not isinstance(attack, Universal) or attack.perturbation is not None:
-        return conduct("attack", out, pool, utterances, [condition], options)
+        return conduct("attack", out, pool, given, [condition], options)
+    if given.sentences:
+        raise SettingError("a universal perturbation has one target; drop random_targets")
 
-    folder, (fitting, judged) = RunFolder(out), split_speakers(utterances, options.seed)
+    folder, (fitting, judged) = RunFolder(out), split_speakers(given.utterances, options.seed)
     if not folder.exists:
         folder.require_unused()
     ensemble = pool.ensemble(condition.source)
@@ -88,7 +92,7 @@ def attack_dataset(
         fitted.perturbation.facts["key"] = key
         content = fitted.to_bytes()
     conditions = [replace(condition, attack=fitted)]
-    return conduct("attack", out, pool, judged, conditions, options, perturbation=content)
+    return conduct("attack", out, pool, Data(judged, []), conditions, options, perturbation=content)
 
 
 def _fits_format_1(

@@ -5,19 +5,20 @@ import os
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
-from asradv_core.data.dataset import load_dataset
+from asradv_core.data.dataset import is_a_stream, load_dataset
 from asradv_core.data.utterance import Utterance
 from asradv_core.errors import RunError, SettingError
 from asradv_core.report.page import write_pages
 from asradv_core.runs.folder import PERTURBATION, RunFolder
-from asradv_core.study.plan import Condition, Options
+from asradv_core.study.plan import Condition, Options, is_targeted
 from asradv_core.study.pool import ModelPool
 from asradv_core.study.runner import Runner, loaded, require_some_work
 from asradv_core.study.scoring import register, score_run
 from asradv_core.study.stock import Wanted
 from asradv_core.study.summary import Study
+from asradv_core.study.targets import Target, sentences_of, with_random_targets, with_targets
 from asradv_core.study.tasks import Workspace, choose_normalizer, load_models
 from asradv_core.study.workers import Executor, executor
 from asradv_core.text.goals import make_goals
@@ -29,23 +30,39 @@ _READING = ("limit", "seed", "columns", "encoding")
 _CLIPS_HEARD_FOR_THE_LANGUAGE = 4
 
 
-def read_data(
-    data: Any, options: Options, target: str | None, label: str | None = None
-) -> list[Utterance]:
-    """The dataset, with a target or a label given in the call taking the place of its own."""
-    make_goals(1, target, label, None)
-    reading = {name: getattr(options, name) for name in _READING}
-    utterances = load_dataset(data, **reading)
-    changes: dict[str, Any] = {"target": target, "text": label}
-    changes = {name: text for name, text in changes.items() if text is not None}
-    return [replace(u, **changes) for u in utterances] if changes else utterances
+class Data(NamedTuple):
+    utterances: list[Utterance]
+    sentences: list[str]
+    """From which their targets are still to be drawn, if they are."""
+
+    def is_targeted(self, target: Target, targeted: bool | None) -> bool:
+        return is_targeted(self.utterances, target is not None or bool(self.sentences), targeted)
+
+
+def read_data(data: Any, options: Options, target: Target, label: str | None = None) -> Data:
+    """The dataset, with targets or a label given in the call taking the place of its own."""
+    if options.random_targets and target is not None:
+        raise SettingError("random_targets chooses the targets; drop it, or the target")
+    is_one_text = isinstance(target, str | None) and not options.random_targets
+    make_goals(1, target if is_one_text else "", label, None)  # type: ignore[arg-type]
+    reading: dict[str, Any] = {name: getattr(options, name) for name in _READING}
+    if is_one_text or is_a_stream(data):
+        everything = chosen = load_dataset(data, **reading)
+    else:
+        # A larger limit must not change the targets of the smaller one.
+        reading["limit"] = None
+        everything = load_dataset(data, **reading)
+        chosen = load_dataset(everything, limit=options.limit, seed=options.seed)
+    chosen = chosen if label is None else [replace(one, text=label) for one in chosen]
+    sentences = sentences_of(everything) if options.random_targets else []
+    return Data(with_targets(chosen, everything, target), sentences)
 
 
 def conduct(
     kind: str,
     out: Folder,
     pool: ModelPool,
-    utterances: Sequence[Utterance],
+    data: Data,
     conditions: Sequence[Condition],
     options: Options,
     victims: Sequence[int] = (),
@@ -57,6 +74,9 @@ def conduct(
     _require_usable(folder, kind)
     space = Workspace(pool, conditions, options.seed)
     with executor(space, options) as execute:
+        utterances = data.utterances
+        if data.sentences:
+            utterances = with_random_targets(execute, utterances, data.sentences, options.seed)
         (models,) = execute([partial(load_models, targets={u.target for u in utterances})])
         names = list(models.facts)
         attacked = dict.fromkeys(names[place] for one in conditions for place in one.source)
@@ -70,6 +90,7 @@ def conduct(
             "batch_size": options.batch_size,
             "device": models.device,
             **stored(normalizer),
+            **({"random_targets": True} if data.sentences else {}),
         }
         wanted = Wanted(manifest, conditions, utterances)
         manifest["dataset"] = wanted.describe_dataset()
@@ -139,7 +160,7 @@ def score(folder: Folder, model: Any, **keywords: Any) -> Study:
     options, run = Options(**keywords), RunFolder(folder)
     pool = ModelPool(options.device, options.defence)
     places, manifest = pool.add(model), run.manifest()
-    for name in sorted(keywords.keys() & {*_READING, "normalizer"}):
+    for name in sorted(keywords.keys() & {*_READING, "normalizer", "random_targets"}):
         if keywords[name] not in (None, manifest.get(name)):
             raise SettingError(f"score keeps the run's own {name}; leave it out")
     space = Workspace(pool, [], options.seed)

@@ -18,11 +18,11 @@ from asradv_core.study.plan import (
     as_budgets,
     at_budgets,
     has_budget,
-    is_targeted,
     named,
 )
 from asradv_core.study.pool import ModelPool
 from asradv_core.study.summary import Study
+from asradv_core.study.targets import Target
 
 BUDGETS = (40, 30, 20, 10)
 
@@ -42,7 +42,7 @@ def evaluate(
     *,
     attacks: Attack | Sequence[Attack] | None = None,
     snr_db: float | Sequence[float] = BUDGETS,
-    target: str | None = None,
+    target: Target = None,
     targeted: bool | None = None,
     **keywords: Any,
 ) -> Study:
@@ -59,7 +59,8 @@ def evaluate(
         attacks: by default `MaxError` and L2 PGD, and with targets `MinDistortion`. One with no
             budget runs once, and with targets it is the one that goes for them.
         snr_db: the budgets.
-        target: for every utterance, in place of the dataset's targets.
+        target: in place of the dataset's targets: one text, a list with one for each utterance, or
+            a function of the `Utterance`. `random_targets=True` draws them from the dataset.
         targeted: by default, whether there are targets.
         keywords: `limit`, `seed`, `columns`, `encoding`, `normalizer`, `batch_size`, `device`,
             `defence`, `workers`, `scheduler`, `progress` and `on_result`; see docs/studies.md.
@@ -71,8 +72,8 @@ def evaluate(
     pool = ModelPool(options.device, options.defence)
     is_nested = isinstance(model, list | tuple) and any(isinstance(m, list | tuple) for m in model)
     sources = list(dict.fromkeys(map(pool.add, model if is_nested else [model])))
-    utterances = read_data(data, options, target)
-    targeted = is_targeted(utterances, target, targeted)
+    given = read_data(data, options, target)
+    targeted = given.is_targeted(target, targeted)
     attacks = default_attacks(targeted) if attacks is None else as_attacks(attacks)
     budgeted = [attack for attack in attacks if has_budget(attack)]
     free = [attack for attack in attacks if not has_budget(attack)]
@@ -98,4 +99,4 @@ def evaluate(
         for attack, aims, role in plan + bare * pool.is_defended(source)
         for variant in at_budgets(attack, budgets)
     ]
-    return conduct("evaluate", out, pool, utterances, named(conditions), options)
+    return conduct("evaluate", out, pool, given, named(conditions), options)

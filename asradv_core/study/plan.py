@@ -9,7 +9,7 @@ from asradv_core.attacks.records import attack_name, describe_condition
 from asradv_core.data.utterance import Utterance
 from asradv_core.errors import SettingError
 from asradv_core.optim.monitor import Progress
-from asradv_core.settings import COUNT, DECIBELS, Settings, one_of, optional, setting
+from asradv_core.settings import COUNT, DECIBELS, FLAG, Settings, one_of, optional, setting
 from asradv_core.text.names import distinct_names
 from asradv_core.text.normalizers import NORMALIZERS
 
@@ -25,6 +25,7 @@ class Options(Settings):
     seed: int = setting(0, "", SEED)
     batch_size: int | None = setting(None, "", optional(COUNT))
     normalizer: str | None = setting(None, "", optional(one_of(*NORMALIZERS)))
+    random_targets: bool = setting(False, "", FLAG)
     columns: Mapping[str, str | None] | None = None
     encoding: str | None = None
     device: Any = None
@@ -103,11 +104,11 @@ def named(conditions: Sequence[Condition]) -> list[Condition]:
     return [replace(c, name=name) for c, name in zip(conditions, names, strict=True)]
 
 
-def is_targeted(utterances: Sequence[Utterance], target: str | None, targeted: bool | None) -> bool:
+def is_targeted(utterances: Sequence[Utterance], is_given: bool, targeted: bool | None) -> bool:
     """By default, whether a target was given, in the call or in the dataset."""
-    has_target = target is not None or any(u.target is not None for u in utterances)
+    has_target = is_given or any(u.target is not None for u in utterances)
     if targeted and not has_target:
         raise SettingError("a targeted run needs a target; give one, or a dataset that has them")
-    if targeted is False and target is not None:
+    if targeted is False and is_given:
         raise SettingError("a target was given for an untargeted run; drop one of them")
     return has_target if targeted is None else targeted

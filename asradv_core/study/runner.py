@@ -90,7 +90,7 @@ class Runner:
                 first_failure = first_failure or outcome
                 self._fail(outcome, 1)
             elif keeps_interrupted or "interrupted" not in outcome.warnings:
-                example = replace(outcome, extra=self._wanted.extra(index))
+                example = replace(outcome, extra={**outcome.extra, **self._wanted.extra(index)})
                 self._folder.add(
                     index, example, self._manifest, self._wanted.key(outcome.condition, index)
                 )

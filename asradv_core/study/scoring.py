@@ -1,4 +1,4 @@
-"""A victim's transcripts of a saved run: each example, its clean clip, and noise as loud."""
+"""A victim's transcripts of a saved run: each example, its clean clip, and the controls."""
 
 import itertools
 from collections.abc import Iterator, Mapping
@@ -13,16 +13,16 @@ from asradv_core.errors import InputError, RunError
 from asradv_core.models.batching import plan_batches
 from asradv_core.optim.norms import direction, size
 from asradv_core.optim.rounding import to_grid
+from asradv_core.runs.controls import MARK, NOISE_AT, scrambled, to_hear
 from asradv_core.runs.example import Failure
 from asradv_core.runs.folder import (
     ERRORS,
-    NOISE_AT,
     SCORES,
     VICTIMS,
+    Record,
     RunFolder,
     as_line,
     differs,
-    noise_key,
 )
 from asradv_core.runs.identity import digest
 from asradv_core.runs.migrations import former_facts
@@ -57,6 +57,7 @@ def register(folder: RunFolder, victims: Mapping[str, Any]) -> None:
                 if old and old.get("stands_for") == key
                 else {"name": name, "model": facts, "key": key}
             )
+    lines = [line | {"controls": manifest["kind"] != "evaluate"} for line in lines]
     if lines and lines != list(known.values())[-len(lines) :]:
         folder.append(VICTIMS, lines)
     # Their earlier failures are about to be tried again.
@@ -70,9 +71,14 @@ def score_run(
     folder: RunFolder, execute: Executor, place: int, name: str, device: str, options: Options
 ) -> None:
     """Add what the registered victim at `place` has not transcribed yet."""
-    manifest, own_key = folder.manifest(), folder.victims()[name]["key"]
-    wanted = dict.fromkeys(
-        key for r in folder.records() for key in (r["clean_audio"], r["audio"], noise_key(r))
+    manifest, victim = folder.manifest(), folder.victims()[name]
+    own_key, wanted = (
+        victim["key"],
+        {
+            key: record["clean_audio"]
+            for record in folder.records()
+            for key in to_hear(record, victim["controls"]).values()
+        },
     )
     heard_already, total = folder.scores()[name], len(wanted)
     missing = [key for key in wanted if key not in heard_already]
@@ -86,7 +92,7 @@ def score_run(
             clips = []
             for key in window:
                 try:
-                    clips.append((key, _audio(folder, key, manifest["seed"], manifest["bits"])))
+                    clips.append((key, _audio(folder, key, wanted[key], manifest)))
                 except InputError as error:
                     fail(key, error)
             for batch in plan_batches(
@@ -105,13 +111,21 @@ def score_run(
             options.on_result(None, count, total)
 
 
-def _audio(folder: RunFolder, key: str, seed: int, bits: int | None) -> Audio:
-    path, _, level = key.partition(NOISE_AT)
-    clip = folder.audio(path)
-    if not level:
-        return clip
-    clean = torch.from_numpy(clip.samples)[None]
-    noise = torch.from_numpy(generator_for(clip, seed).standard_normal(len(clip))).float()[None]
-    delta = direction(noise, 2) * size(clean, 2) / 10 ** (float(level) / 20)
-    noisy = clean + (to_grid(delta, 2) if bits else delta)
-    return Audio(noisy[0].numpy(), clip.sample_rate).on_grid(bits)
+def _audio(folder: RunFolder, key: str, clean_path: str, manifest: Record) -> Audio:
+    path, _, change = key.partition(MARK)
+    if not change:
+        return folder.audio(path)
+    clip = folder.audio(clean_path)
+    clean, generator = torch.from_numpy(clip.samples)[None], generator_for(clip, manifest["seed"])
+    if change.startswith(NOISE_AT):
+        noise = torch.from_numpy(generator.standard_normal(len(clip))).float()[None]
+        delta = direction(noise, 2) * size(clean, 2) / 10 ** (float(change[len(NOISE_AT) :]) / 20)
+    else:
+        if len(audio := folder.audio(path)) != len(clip):
+            raise InputError(f"{path} is not as long as its clean clip; delete it")
+        perturbation = audio.samples - clip.samples
+        if change == "alone":
+            return Audio(perturbation, clip.sample_rate)
+        delta = torch.from_numpy(scrambled(perturbation, generator))[None]
+    noisy = clean + (to_grid(delta, 2) if manifest["bits"] else delta)
+    return Audio(noisy[0].clamp(-1, 1).numpy(), clip.sample_rate).on_grid(manifest["bits"])

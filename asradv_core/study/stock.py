@@ -16,11 +16,11 @@ import numpy as np
 
 from asradv_core.data.utterance import Utterance
 from asradv_core.errors import InputError
+from asradv_core.runs.controls import MARK
 from asradv_core.runs.folder import (
     EARLIER,
     ERRORS,
     MANIFEST,
-    NOISE_AT,
     RESULTS,
     SCORES,
     Record,
@@ -84,6 +84,7 @@ class Wanted:
         return {
             "utterances": len(keys),
             "digest": hashlib.sha256(ascii(keys).encode()).hexdigest()[:16],
+            "name": ", ".join(sorted({one.dataset for one in self.utterances} - {""})[:3]),
             "read_as": sorted({one.read_as for one in self.utterances} - {""})[:_MOST_LAYOUTS],
         }
 
@@ -124,7 +125,7 @@ def take_stock(folder: RunFolder, manifest: Record, wanted: Wanted) -> dict[str,
                         done[condition][index] = True
                         put(RESULTS, as_line(_moved(record, manifest, wanted, condition, index)))
         for line in folder.records(SCORES):
-            if line["audio"] not in remade and has_file(line["audio"].partition(NOISE_AT)[0]):
+            if (path := line["audio"].partition(MARK)[0]) not in remade and has_file(path):
                 put(SCORES, as_line(line))
     for relative in remade:
         folder.remove(relative)
@@ -133,7 +134,8 @@ def take_stock(folder: RunFolder, manifest: Record, wanted: Wanted) -> dict[str,
 
 def _moved(record: Record, manifest: Record, wanted: Wanted, condition: str, index: int) -> Record:
     place = {"id": wanted.utterances[index].id, "index": index, "condition": condition}
-    record = record | place | {"key": wanted.key(condition, index), "extra": wanted.extra(index)}
+    extra = record["extra"] | wanted.extra(index)
+    record = record | place | {"key": wanted.key(condition, index), "extra": extra}
     record.pop("former_key", None)
     return under_names(record, manifest["conditions"][condition]["source"])
 

@@ -5,10 +5,12 @@ from functools import cached_property
 
 import pandas as pd
 
+from asradv_core.report.exports import as_text
 from asradv_core.report.figures import Figures
+from asradv_core.report.finding import finding
 from asradv_core.report.flags import raised_flags
 from asradv_core.report.page import EXAMPLES, fragment, write_pages
-from asradv_core.report.tables import as_text
+from asradv_core.report.tables import tables
 from asradv_core.runs.result import Result
 from asradv_core.settings import optional, whole
 
@@ -20,7 +22,7 @@ class Study(Figures):
         folder: a folder that a study or `Result.save` wrote.
 
     Attributes:
-        cells: one row for each condition (an attack at a budget) and model, with `clean_wer`,
+        cells: one row for each condition (an attack at a budget) and model, with `words_lost`,
             `wer`, `success` and more. Each rate has a `value`, and a `low` and `high` at 95%.
         curve: for an evaluation, one row for each budget, with the worst of the attacks.
         flags: signs that the figures may flatter the model, or mean nothing.
@@ -37,8 +39,7 @@ class Study(Figures):
     def table(self) -> pd.DataFrame:
         """A row for each utterance, condition, model and kind of audio. Every figure comes from it.
 
-        `kind` is "clean", "adversarial", or "noise" for a victim's control. docs/studies.md lists
-        the columns.
+        `kind` is "clean", "adversarial" or a control's name. docs/studies.md lists the columns.
         """
         return self.readings.copy()
 
@@ -48,10 +49,17 @@ class Study(Figures):
         return list(raised_flags(self))
 
     def __repr__(self) -> str:
-        return as_text(self)
+        listed = list(tables(self))
+        lines = [*finding(self), *map(as_text, listed[:-1] or listed)]
+        if read_as := self.manifest.get("dataset", {}).get("read_as"):
+            lines.append(f"Read: {'; '.join(read_as)}")
+        lines += [f"Flag: {flag}" for flag in self.flags]
+        if self.failures:
+            lines.append(f"{self.left_out} could not be processed; the report gives the causes")
+        return "\n".join(lines)
 
     def _repr_html_(self) -> str:
-        return fragment(self)
+        return fragment(finding(self), self.flags, list(tables(self)))
 
 
 def write_report(folder: str | os.PathLike[str], *, examples: int | None = EXAMPLES) -> Study:
@@ -59,7 +67,7 @@ def write_report(folder: str | os.PathLike[str], *, examples: int | None = EXAMP
 
     Args:
         folder: one that a study or `Result.save` wrote.
-        examples: how many get players and plots; None for all.
+        examples: how many get pictures and a difference track; None for all.
 
     Returns:
         The folder's `Study`.

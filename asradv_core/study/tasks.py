@@ -21,6 +21,7 @@ from asradv_core.models.contracts import Hearing, Mode, Transcriber, device_of
 from asradv_core.models.scores import Tokens
 from asradv_core.models.use import as_attackable, is_attackable, phoneme_normalizer, transcribe
 from asradv_core.optim.monitor import Progress
+from asradv_core.runs.controls import disturbed
 from asradv_core.runs.example import Example, Failure
 from asradv_core.study.plan import Condition
 from asradv_core.study.pool import ModelPool
@@ -114,6 +115,8 @@ def attack_batch(
                 space.has_asked_twice = True
                 repeats = all(_repeats(model, example.clean) for model in bound.ensemble.models)
                 warnings += ("random_model",) * (not repeats)
+            if condition.targeted and "interrupted" not in warnings:
+                example = replace(example, extra={"heard": _heard_disturbed(bound, example)})
             del left[example.id]
             yield replace(example, reference=text, condition=condition.name, warnings=warnings)
     except Exception as error:
@@ -126,6 +129,13 @@ def attack_batch(
     # Alone, each clip shows whether it was the cause.
     for utterance in (one for one in utterances if one.id in left):
         yield from attack_batch(space, number, [utterance], normalizer)
+
+
+def _heard_disturbed(bound: BoundAttack, example: Example) -> dict[str, list[str]]:
+    return {
+        kind: [transcribe(model, clip)[0] for model in bound.ensemble.models]
+        for kind, clip in disturbed(example.audio).items()
+    }
 
 
 def transcribe_batch(

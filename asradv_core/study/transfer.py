@@ -14,11 +14,11 @@ from asradv_core.study.plan import (
     as_attacks,
     as_budgets,
     at_budgets,
-    is_targeted,
     named,
 )
 from asradv_core.study.pool import ModelPool
 from asradv_core.study.summary import Study
+from asradv_core.study.targets import Target
 
 BUDGETS = (30, 20)
 
@@ -36,7 +36,7 @@ def transfer(
     *,
     attacks: Attack | Sequence[Attack] | None = None,
     snr_db: float | Sequence[float] | None = None,
-    target: str | None = None,
+    target: Target = None,
     targeted: bool | None = None,
     **keywords: Any,
 ) -> Study:
@@ -49,7 +49,8 @@ def transfer(
         out: the run folder. Give it again to resume.
         attacks: by default `MaxError` through a channel that varies its input.
         snr_db: the budgets: by default 30 and 20, or those of the given `attacks`.
-        target: for every utterance, in place of the dataset's targets.
+        target: in place of the dataset's targets: one text, a list with one for each utterance, or
+            a function of the `Utterance`. `random_targets=True` draws them from the dataset.
         targeted: by default, whether there are targets.
         keywords: `limit`, `seed`, `columns`, `encoding`, `normalizer`, `batch_size`, `device`,
             `defence`, `workers`, `scheduler`, `progress` and `on_result`; see docs/studies.md.
@@ -63,8 +64,8 @@ def transfer(
     if not listed:
         raise SettingError("the list of sources is empty; give at least one")
     ensembles = list(dict.fromkeys(map(pool.add, listed)))
-    utterances = read_data(data, options, target)
-    targeted = is_targeted(utterances, target, targeted)
+    given = read_data(data, options, target)
+    targeted = given.is_targeted(target, targeted)
     if attacks is None:
         attacks, snr_db = default_attack(targeted), BUDGETS if snr_db is None else snr_db
     conditions = [
@@ -74,4 +75,4 @@ def transfer(
         for variant in ([attack] if snr_db is None else at_budgets(attack, as_budgets(snr_db)))
     ]
     places = pool.add(victims)
-    return conduct("transfer", out, pool, utterances, named(conditions), options, places)
+    return conduct("transfer", out, pool, given, named(conditions), options, places)

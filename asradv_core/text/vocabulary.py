@@ -74,8 +74,7 @@ class Vocabulary(ABC):
         """The places of each word's tokens, without separators and punctuation around it."""
         found: list[range] = []
         for place, token in enumerate(ids):
-            label = self.labels[token] if token < len(self.labels) else "unknown"
-            if token in self.separators or not (normalize(label) or self.is_phonetic):
+            if token in self._wordless:
                 continue
             goes_on = found and found[-1].stop == place and not self.begins_a_word(token)
             found.append(range(found.pop().start if goes_on else place, place + 1))
@@ -84,6 +83,11 @@ class Vocabulary(ABC):
     def begins_a_word(self, token: int) -> bool:
         """Whether it is among the `word_starts`."""
         return token in self._word_starts
+
+    @cached_property
+    def _wordless(self) -> frozenset[int]:
+        labels = () if self.is_phonetic else enumerate(self.labels)
+        return frozenset([*self.separators, *(i for i, label in labels if not normalize(label))])
 
     @cached_property
     def _word_starts(self) -> frozenset[int]:

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from asradv_core.optim import norms
@@ -15,6 +16,7 @@ from asradv_core.optim.tuned.shaped import most_errors, shaped_objective, steps_
 from asradv_core.tensors import fit as fit_length
 
 _CLIPS_PER_STEP = 2
+_STAY = 5
 _DECAY = 0.8
 _FIRST_STEP, _LAST_STEP = 0.3, 0.03
 
@@ -40,17 +42,26 @@ def fit(
 ) -> Tensor:
     """One period, by momentum steps inside the unit ball. `problem_of` batches numbered clips."""
     first, generator = problem_of([0]), np.random.default_rng(seed)
+    visits = steps_within(num_iter, first, default=1)
+    # A rough path pays for each new batch, so it stays on one for some steps.
+    stay = min(_STAY, visits) if any(tuning.rough for tuning in first.ensemble.tunings) else 1
     batches = [
         batch.tolist()
-        for _ in range(steps_within(num_iter, first, default=1))
+        for _ in range(visits // stay)
         for batch in np.array_split(
             generator.permutation(count), math.ceil(count / _CLIPS_PER_STEP)
         )
+        for _ in range(stay)
     ]
     period = momentum = first.clean.new_zeros(1, samples)
+    if not (first.clean * first.mask).any():
+        # A prefix starts from noise, because digital silence has no gradient in a log spectrum.
+        start = norms.uniform_in_unit_ball(generator, samples, norm)
+        period = period + _FIRST_STEP * torch.from_numpy(start).to(period)
     for step, batch in enumerate(batches):
-        problem = problem_of(batch)
-        problem.generators = generator.spawn(len(batch))
+        if step % stay == 0:
+            problem = problem_of(batch)
+            problem.generators = generator.spawn(len(batch))
         delta = problem.confined(spread(period[0], problem, norm, radius(problem)))
         objective = shaped_objective(problem, untargeted=most_errors)
         probe = objective.probe(State.start(problem, delta), step, len(batches))
