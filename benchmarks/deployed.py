@@ -28,6 +28,7 @@ import asradv_core as asradv
 from asradv_core.audio.batch import to_batch
 from asradv_core.models.scores import Tokens
 from asradv_core.models.use import as_attackable
+from asradv_core.toolkit import quiet_libraries
 
 Record = dict[str, Any]
 
@@ -50,7 +51,8 @@ def generated(model: Any, path: Path) -> str:
     processor = transformers.AutoProcessor.from_pretrained(model.module.name_or_path)
     inputs = processor(soundfile.read(path)[0], sampling_rate=16000, return_tensors="pt")
     prompt = {"language": "en"} if model.name.startswith("whisper") else {}
-    output = model.module.generate(**inputs, **prompt)
+    with quiet_libraries():
+        output = model.module.generate(**inputs, **prompt)
     return processor.batch_decode(getattr(output, "sequences", output), skip_special_tokens=True)[0]
 
 

@@ -51,6 +51,7 @@ def test_a_table_however_it_was_saved(tmp_path, content):
         ("a.csv", "a.wav,hello\n", "no header"),
         ("a.csv", "path,text\n", "empty"),
         ("a.csv", "path,offset\na.wav,soon\n", "line 2: offset must be a number"),
+        ("a.csv", "path,start,end\na.wav,,2\n", "line 2: its start is blank"),
         ("a.csv", "path,start,end\na.wav,3,2\n", "before its start"),
         ("a.jsonl", '{"path": "a.wav"}\n{"path": \n', "is not JSON"),
         ("a.jsonl", '{"text": "a"}\n', "record 1: it has none of path"),

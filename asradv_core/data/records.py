@@ -174,6 +174,8 @@ def _span(
     cells: Mapping[str, Any], columns: Mapping[str, str], usual: str
 ) -> tuple[float, float | None, bool]:
     roles = [role for role in ("start", "end", "duration") if _filled(cells.get(role))]
+    if "start" in columns and "start" not in roles and "end" in roles:
+        raise InputError(f"its {columns['start']} is blank, though it has an end; write 0 for none")
     stated = {role: unit_of(columns[role]) for role in roles}
     # In "start_ms, end" both are milliseconds. A bare duration is in seconds in every format.
     usual = next(filter(None, stated.values()), usual) if "duration" not in roles else "s"

@@ -58,7 +58,7 @@ def _hearing(
     clean, attacked = heard["clean"], heard["adversarial"]
     truth = clean if example.reference is None else example.reference
     return {
-        "model": model,
+        "model": figures.brief_names[model],
         "is_adaptive": figures.is_adaptive(example.condition, model),
         "verdict": example.goal.verdict([attacked], [clean]),
         "words_lost": words_lost(truth, attacked, example.normalizer),

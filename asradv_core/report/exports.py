@@ -11,7 +11,7 @@ from typing import Any
 
 import pandas as pd
 
-from asradv_core.report.tables import Table
+from asradv_core.report.tables import NAMES, Table
 from asradv_core.runs.rates import Rate
 
 _ROWS_AT_ONCE = 20_000
@@ -26,9 +26,6 @@ _LATEX = {
     ">": r"\textgreater{}",
     "|": r"\textbar{}",
 }
-_NAMES = ("run", "source", "model", "attack", "first", "second")
-# The plugin and the publisher of a model.
-_PREFIXES = re.compile(r"(?<![^\s(])(?:\w+:)?[\w.-]+/(?=[^\s/])")
 _LONGEST_HEADING_LINE = 12
 
 
@@ -86,34 +83,28 @@ def _inert(value: Any) -> Any:
 
 def as_latex(whole: Table) -> bytes:
     """A float with a caption, for booktabs. With graphicx it shrinks to the width of the page."""
-    table, said = whole.compact()
-    names = {*whole.headings, *(text for line in whole.texts() for text in line)}
-    # Unless two models would get one name.
-    is_safe = len({_PREFIXES.sub("", name) for name in names}) == len(names)
-
-    def escaped(text: str) -> str:
-        return _escaped(_PREFIXES.sub("", text) if is_safe else text)
+    table, said = whole.brief().compact()
 
     def cell(value: Any, text: str) -> str:
         if not isinstance(value, Rate):
-            return escaped(text)
+            return _escaped(text)
         figure, _, interval = text.partition(" ")
-        return _stacked([escaped(figure), *[rf"\tiny {escaped(interval)}"] * bool(interval)])
+        return _stacked([_escaped(figure), *[rf"\tiny {_escaped(interval)}"] * bool(interval)])
 
-    head = " & ".join(_stacked(_wrapped(escaped(heading))) for heading in table.headings)
+    head = " & ".join(_stacked(_wrapped(_escaped(heading))) for heading in table.headings)
     body = [
         " & ".join(
             cell(row.get(name), text) for name, text in zip(table.columns, line, strict=True)
         )
         for row, line in zip(table.rows, table.texts(), strict=True)
     ]
-    caption = escaped(table.title + f" ({caption_of(said)})" * bool(said))
+    caption = _escaped(table.title + f" ({caption_of(said)})" * bool(said))
     lines = [
         r"\begin{table}",
         r"\centering\small\setlength{\tabcolsep}{4pt}\providecommand{\resizebox}[3]{#3}",
         rf"\caption{{{caption}, with 95\% intervals.}}\label{{tab:asradv-{table.name}}}",
         r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
-        rf"\begin{{tabular}}{{{''.join('l' if c in _NAMES else 'r' for c in table.columns)}}}",
+        rf"\begin{{tabular}}{{{''.join('l' if c in NAMES else 'r' for c in table.columns)}}}",
         *(r"\toprule", rf"{head} \\", r"\midrule", *(rf"{line} \\" for line in body)),
         *(r"\bottomrule", r"\end{tabular}}", r"\end{table}", ""),
     ]

@@ -17,6 +17,7 @@ from asradv_core.runs.controls import to_hear
 from asradv_core.runs.example import NOT_SCORED, Failure
 from asradv_core.runs.folder import ERRORS, RunFolder
 from asradv_core.runs.rates import success_rate
+from asradv_core.text.names import brief_names
 from asradv_core.text.normalizers import normalizer_of
 
 NOT_ADAPTIVE = "not adaptive"
@@ -126,6 +127,13 @@ class Figures:
             return []
         return [self._point(*pair, budget) for pair in self.pairs for budget in self.budgets]
 
+    @cached_property
+    def brief_names(self) -> dict[str, str]:
+        """Of its models and sources."""
+        return brief_names(
+            [*self.manifest["models"], *self.scores, *map(self.source, self.conditions)]
+        )
+
     @property
     def pairs(self) -> list[tuple[str, str]]:
         """Each source, with each model that heard its examples."""
@@ -217,7 +225,7 @@ class Figures:
         # The clean clip lies within every budget.
         worst = {name: values.copy() for name, values in clean.items()}
         worst["success"] = np.full(len(among), np.nan)
-        noise = dict.fromkeys(FIGURES, np.empty(0))
+        noise = rows.among(self.columns((needed or names)[0], model, "noise"), among)
         for name in names:
             condition, column = self.conditions[name], rows.among(self.columns(name, model), among)
             if condition["role"] == "noise":

@@ -4,9 +4,11 @@ from asradv_core.report.figures import NOT_ADAPTIVE, Figures
 from asradv_core.report.rows import Cell
 from asradv_core.runs.rates import Rate
 
+_MOST_MODELS = 2
+
 
 def finding(figures: Figures) -> list[str]:
-    """For each model that matters, its strongest attack at the quietest budget."""
+    """For the models that lost most, their strongest attack at the quietest budget."""
     is_a_transfer = figures.manifest["kind"] != "evaluate" and bool(figures.scores)
     cells = [
         cell
@@ -15,7 +17,12 @@ def finding(figures: Figures) -> list[str]:
     ]
     attacks = [c for c in cells if figures.conditions[c.condition]["role"] != "noise"] or cells
     found = []
-    for model in dict.fromkeys(cell.model for cell in attacks):
+    attacks = [
+        c._replace(model=figures.brief_names[c.model], source=figures.brief_names[c.source])
+        for c in attacks
+    ]
+    models = dict.fromkeys(c.model for c in sorted(attacks, key=lambda c: -_value(c.words_lost)))
+    for model in list(models)[:_MOST_MODELS]:
         own = [cell for cell in attacks if cell.model == model]
         untargeted = [cell for cell in own if not cell.target_wer]
         targeted = [cell for cell in own if cell.target_wer]
@@ -24,21 +31,20 @@ def finding(figures: Figures) -> list[str]:
             found.append(_lost(figures, best, len({cell.attack for cell in untargeted}) > 1))
         if targeted:
             found.append(_reached(max(targeted, key=lambda c: (_value(c.success), c.snr_db))))
-    return ["This run is incomplete."] * bool(figures.incomplete) + found
+    others = ["The tables have the other models."] * (len(models) > _MOST_MODELS)
+    return ["This run is incomplete."] * bool(figures.incomplete) + found + others
 
 
 def _lost(figures: Figures, cell: Cell, is_strongest: bool) -> str:
-    point = next(
-        (
-            p
-            for p in figures.curve
-            if (p.source, p.model, p.budget_db) == (cell.source, cell.model, cell.budget_db)
-        ),
-        None,
+    names, place = figures.brief_names, (cell.source, cell.model, cell.budget_db)
+    noises = (
+        p.noise_words_lost
+        for p in figures.curve
+        if (names[p.source], names[p.model], p.budget_db) == place
     )
     controls = {
         "on the clean clips": cell.clean_words_lost,
-        "under white noise as loud": point.noise_words_lost if point else cell.noise_words_lost,
+        "under noise as loud": cell.scrambled_words_lost or next(noises, cell.noise_words_lost),
     }
     against = " and ".join(f"{rate.value:.0%} {said}" for said, rate in controls.items() if rate)
     words = (

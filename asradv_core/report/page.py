@@ -17,7 +17,7 @@ from asradv_core.report.finding import finding
 from asradv_core.report.flags import raised_flags
 from asradv_core.report.methods import bibliography, methods
 from asradv_core.report.rows import EDITS
-from asradv_core.report.tables import Table, tables
+from asradv_core.report.tables import NAMES, Table, tables
 from asradv_core.report.terms import glossary
 from asradv_core.runs.example import Failure
 from asradv_core.runs.files import Files
@@ -45,7 +45,9 @@ def write_pages(figures: Figures, examples: int | None = EXAMPLES) -> None:
     )
     folder.write("tables/methods.txt", f"{paragraph}\n".encode(errors="backslashreplace"))
     drawn = {"curve": plots.plot_curves(figures)} if figures.curve else {}
-    drawn |= {t.name: plots.plot_heat_map(t) for t in listed if t.name == "matrix-lost" and t.rows}
+    drawn |= {
+        t.name: plots.plot_heat_map(t.brief()) for t in listed if t.name == "matrix-lost" and t.rows
+    }
     downloads = write_tables(folder, listed, drawn)
     downloads["references.bib"] = _written(
         folder, "references.bib", bibliography(paragraph).encode()
@@ -109,7 +111,7 @@ def fragment(said: Sequence[str], flags: Sequence[str], listed: Sequence[Table])
 
 
 def render(name: str, **values: Any) -> str:
-    return str(_templates().get_template(name).render(caption_of=caption_of, **values))
+    return str(_templates().get_template(name).render(caption_of=caption_of, names=NAMES, **values))
 
 
 def _card(figures: Figures, record: Record, number: int) -> dict[str, Any]:
@@ -131,7 +133,8 @@ def _listing(figures: Figures, pictured: Sequence[Record]) -> Iterator[bytes]:
     words = np.maximum(heard["words"], 1)
     verdicts = np.where(heard["success"].fillna(False), "success", "failed")
     columns = [
-        *(heard[name] for name in ("condition", "index", "id", "attack", "budget_db", "model")),
+        *(heard[name] for name in ("condition", "index", "id", "attack", "budget_db")),
+        heard["model"].map(figures.brief_names),
         np.where(heard["success"].isna(), "already met", verdicts),
         (100 * heard["lost"] / words).round(1),
         (100 * heard[list(EDITS)].sum(axis=1) / words).round(1),

@@ -14,6 +14,7 @@ from asradv_core.report.rows import Point
 from asradv_core.report.tables import Table
 from asradv_core.report.terms import WORST
 from asradv_core.runs.rates import Rate
+from asradv_core.text.names import brief_names
 
 Line = Sequence[tuple[float, Rate | None]]
 """A rate at each budget."""
@@ -37,7 +38,7 @@ def plot_curves(figures: Figures) -> bytes:
             counts = " to ".join(
                 dict.fromkeys(str(f(p.utterances for p in own)) for f in (min, max))
             )
-            title = f"{source} ({counts} clips{', incomplete' * bool(figures.incomplete)})"
+            title = f"{figures.brief_names[source]} ({counts} clips{', incomplete' * bool(figures.incomplete)})"
             _plot_errors(next(panels), figures, own, title)
             if has_targets:
                 lines = {
@@ -49,6 +50,7 @@ def plot_curves(figures: Figures) -> bytes:
 
 
 def plot_comparison(lines: Mapping[str, Line], title: str) -> bytes:
+    lines = dict(zip(brief_names(lines).values(), lines.values(), strict=True))
     with _drawing(1, 7.5, 4.2) as (panels, file):
         _against_budget(next(panels), lines, {}, title, "words lost (%)")
     return file.getvalue()

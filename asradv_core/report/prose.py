@@ -53,7 +53,7 @@ _PHRASES = {
 }
 _STATED_ELSEWHERE = ("type", "bits", "snr_db", "norm", "rooms", "channel", "mode", "perturbation")
 _ONLY_WITH_A_CHANNEL = ("test_draws", "success_rate")
-_UNREMARKABLE = {"draws": 1, "restarts": 1, "loss": "ctc", "kappa": 0}
+_UNREMARKABLE = {"draws": 1, "restarts": 1, "loss": "ctc", "kappa": 0, "test_draws": 0}
 _STAGES_NOT_RUN = {
     "imperceptible": ("r1", "r2", "ir1", "ir2"),
     "robust": ("stage1", "stage2", "ir1", "ir2"),

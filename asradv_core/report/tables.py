@@ -10,6 +10,7 @@ from asradv_core.report.figures import NOT_ADAPTIVE, Figures
 from asradv_core.report.rows import Columns
 from asradv_core.report.terms import HEADINGS, NOISE, SCRAMBLED, WORST, glossary
 from asradv_core.runs.rates import Rate
+from asradv_core.text.names import brief_names
 
 Row = Mapping[str, Any]
 
@@ -23,6 +24,9 @@ _CONDITIONS = (
     *("success_delayed", "success_padded", "channel_success"),
     *("snr_db", "segmental_snr_db", "stoi", "already_met", "left_out"),
 )
+NAMES = ("source", "model", "attack", "first", "second")
+"""The columns that hold no figure."""
+
 _MAY_GO_IN_A_CAPTION = ("source", "model", "against", "counted_by")
 _SHARES = ("channel_success", *rows.EDITS)
 
@@ -42,11 +46,26 @@ class Table(NamedTuple):
 
     @property
     def terms(self) -> list[tuple[str, str]]:
-        words = " ".join([*self.columns, *(str(v) for row in self.rows for v in row.values())])
+        words = " ".join(
+            [*self.columns, *(row.get(name) or "" for row in self.rows for name in NAMES)]
+        )
         return glossary([*self.columns, self.figure], words)
 
     def texts(self) -> list[list[str]]:
         return [[shown(column, row.get(column)) for column in self.columns] for row in self.rows]
+
+    def brief(self) -> "Table":
+        """With the models' short names."""
+        texts = (row[name] for row in self.rows for name in NAMES if row.get(name))
+        names = brief_names([*self.columns, *texts])
+        listed = [
+            {
+                names.get(key, key): names[value] if key in NAMES and value else value
+                for key, value in row.items()
+            }
+            for row in self.rows
+        ]
+        return self._replace(columns=[names[column] for column in self.columns], rows=listed)
 
     def compact(self) -> tuple["Table", dict[str, str]]:
         """Without the columns of names that are the same in every row, which go in a caption."""

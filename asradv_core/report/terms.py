@@ -83,7 +83,13 @@ _TERMS = {
         "from the ear; 0 is inaudible by that model",
     ),
     "passes": ("Passes", "how often the attack ran the model forward and backward"),
-    # Words in the cells.
+}
+_IN_CELLS = {
+    "max-error": ("max-error", "asradv's attack that loses the most words within a budget"),
+    "min-distortion": ("min-distortion", "asradv's search for the quietest success"),
+    "pgd": ("pgd", "projected gradient descent, the usual attack in papers"),
+    "fgsm": ("fgsm", "a single step along the gradient, which a sound attack should beat"),
+    "kenansville": ("kenansville", "a check that removes faint frequencies, and uses no gradient"),
     NOISE: ("White noise", "a control: random noise as loud as the attack"),
     SCRAMBLED: (
         "Scrambled",
@@ -102,7 +108,5 @@ _TERMS = {
 def glossary(columns: Iterable[str], text: str = "") -> list[tuple[str, str]]:
     """The terms of those columns, and any that the text uses."""
     named = set(columns)
-    in_cells = (NOISE, SCRAMBLED, WORST, "not adaptive", " behind ")
-    return [
-        term for key, term in _TERMS.items() if key in named or (key in in_cells and key in text)
-    ]
+    used = [term for key, term in _IN_CELLS.items() if key in text]
+    return [term for key, term in _TERMS.items() if key in named] + used

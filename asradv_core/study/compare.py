@@ -20,7 +20,7 @@ from asradv_core.report.tables import Row, filled, with_remarks
 from asradv_core.report.terms import NOISE, WORST
 from asradv_core.runs.files import Files
 from asradv_core.runs.rates import difference
-from asradv_core.text.names import distinct_names
+from asradv_core.text.names import brief_names, distinct_names
 from asradv_core.text.normalizers import description, normalize
 
 _COLUMNS = ("model", "attack", "budget_db", "utterances", "words_lost", "wer", "capped_wer")
@@ -89,7 +89,8 @@ class Comparison:
         worst = [row for row in self.rows if row["attack"] == WORST]
         first = [row for row in worst if row["budget_db"] == worst[0]["budget_db"]]
         level = f" at {at:g} dB SNR" if (at := first[0]["budget_db"]) is not None else ""
-        shares = "; ".join(f"{row['model']} {row['words_lost'].value:.0%}" for row in first)
+        names = brief_names(row["model"] for row in first)
+        shares = "; ".join(f"{names[row['model']]} {row['words_lost'].value:.0%}" for row in first)
         return [f"Words lost on {first[0]['utterances']} shared clips{level}: {shares}."]
 
     def __repr__(self) -> str:

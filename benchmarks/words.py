@@ -1,0 +1,81 @@
+"""Words lost within a budget, a muting prefix, and the price of a sturdy example.
+
+    python benchmarks/words.py LIBRISPEECH MODEL JOB...
+
+Each job prints a line of JSON. Words are counted against the model's own clean transcript.
+"""
+
+import argparse
+import json
+import math
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from cases import TARGETED, TARGETS, UNTARGETED, clip
+from speed import speech
+
+import asradv_core as asradv
+
+Record = dict[str, Any]
+
+
+def lost(attack: asradv.Attack, model: Any, folder: Path) -> Record:
+    return _figures(attack(model, [clip(folder, name) for name in UNTARGETED]))
+
+
+def long_clip(model: Any, folder: Path) -> Record:
+    return _figures(asradv.MaxError()(model, speech(folder, 15)))
+
+
+def prefix(model: Any, folder: Path) -> Record:
+    short = [u for u in asradv.load_dataset(folder) if u.load().seconds < 6]
+    fitting, judged = (
+        [u.load() for u in asradv.load_dataset(part, limit=count)]
+        for part, count in zip(asradv.split_speakers(short), (24, 40), strict=True)
+    )
+    attack = asradv.Universal(prefix=0.64, epsilon=0.02, norm=math.inf)
+    result = attack.fit(model, fitting, target="")(model, judged, target="")
+    return {
+        "muted": result.success_rate,
+        "clips": len(result),
+        "passes": len(fitting) * attack.num_iter,
+    }
+
+
+def sturdy(channel: list[str] | None, model: Any, folder: Path) -> Record:
+    rows = [{"audio": clip(folder, name), "target": TARGETS[name]} for name in TARGETED[:1]]
+    attack = asradv.MinDistortion(measure="snr", channel=channel, test_draws=0)
+    with TemporaryDirectory() as run:
+        cell = asradv.attack_dataset(model, rows, run, attack=attack).cells[0]
+    rates = ("success", "success_delayed", "success_padded")
+    return {"snr_db": cell.snr_db} | {name: getattr(cell, name).value for name in rates}
+
+
+def _figures(result: asradv.Result) -> Record:
+    passes = sum(example.passes for example in result) / len(result)
+    return {"words_lost": result.words_lost, "wer": result.wer, "passes": passes}
+
+
+JOBS = {
+    "35": partial(lost, asradv.MaxError(snr_db=35)),
+    "45": partial(lost, asradv.MaxError(snr_db=45)),
+    "local": partial(lost, asradv.MaxError(snr_db=30, local=True)),
+    "pgd": partial(lost, asradv.PGD(snr_db=35, norm=2, num_iter=100)),
+    "long": long_clip,
+    "prefix": prefix,
+    "brittle": partial(sturdy, None),
+    "sturdy": partial(sturdy, ["shift:2"]),
+}
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("librispeech", type=Path, help="a folder that holds test-clean")
+    parser.add_argument("model", help="a spec or a hub name")
+    parser.add_argument("jobs", nargs="+", choices=JOBS)
+    options = parser.parse_args()
+    backend = asradv.load_backend(options.model)
+    for job in options.jobs:
+        record = JOBS[job](backend, options.librispeech)
+        print(json.dumps({"model": options.model, "job": job} | record), flush=True)
