@@ -121,3 +121,11 @@ def test_a_later_format_is_refused(run, tmp_path, monkeypatch):
     monkeypatch.setattr("asradv_core.attacks.universal.FORMAT_VERSION", 0)
     with pytest.raises(InputError, match="upgrade asradv"):
         Universal.load(FIXTURES / "universal.npz")
+
+
+def test_examples_of_the_former_max_error_are_flagged(toy, speech, tmp_path):
+    results = MaxError()(toy, speech).save(tmp_path) / "results.jsonl"
+    assert not Study(tmp_path).flags
+    line = json.loads(results.read_text())
+    results.write_text(json.dumps({k: v for k, v in line.items() if k != "segmental_snr_db"}))
+    assert "raised the WER" in Study(tmp_path).flags[0]

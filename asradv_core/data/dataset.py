@@ -109,8 +109,9 @@ class _Reader:
 
     def _named(self, path: Path) -> Iterable[Utterance]:
         is_a_list = path.is_dir() or not path.name.lower().endswith(SUFFIXES)
-        # A home folder has its user's name.
-        name = path.resolve().name if is_a_list and path.resolve() != Path.home() else ""
+        name = path.resolve().name
+        # A home folder, and many another, has its user's name.
+        name = name if is_a_list and Path.home().name.lower() not in name.lower() else ""
         return (replace(utterance, dataset=name) for utterance in self._path(path))
 
     def _path(self, path: Path) -> Iterable[Utterance]:

@@ -69,6 +69,19 @@ def _from_warnings(figures: Figures, cells: list[Cell]) -> Iterator[str]:
             if name in counts and n > share * counts[name]
         )
 
+    # Lines of that release have no segmental SNR.
+    made = figures.attacked
+    is_former = made["segmental_snr_db"].isna() & np.isfinite(made["snr_db"])
+    if former := [
+        name or figures.label(name)
+        for name in made["condition"][is_former].unique()
+        for one in [figures.conditions[name]]
+        if one["attack"] == "max-error" and not (one["targeted"] or one["settings"].get("channel"))
+    ]:
+        yield (
+            f"Examples in {', '.join(former)} come from a release whose max-error raised the WER, "
+            "and lost fewer words. Run the command into a new folder for today's."
+        )
     if places := where("zero_gradient"):
         yield f"Zero gradients in {places}: the model masks its gradient. Run `asradv check` on it."
     if places := where("loss_still_moving", _STILL_MOVING_SHARE):

@@ -31,6 +31,7 @@ _NAME_WIDTH = 34
 def plot_curves(figures: Figures) -> bytes:
     """For each source: words lost against budget, and with targets the share that was reached."""
     sources = list(dict.fromkeys(point.source for point in figures.curve))
+    status = ", incomplete" * bool(figures.incomplete)
     has_targets = any(point.target_success for point in figures.curve)
     with _drawing(len(sources) * (1 + has_targets), 7.5, 4.2) as (panels, file):
         for source in sources:
@@ -38,7 +39,7 @@ def plot_curves(figures: Figures) -> bytes:
             counts = " to ".join(
                 dict.fromkeys(str(f(p.utterances for p in own)) for f in (min, max))
             )
-            title = f"{figures.brief_names[source]} ({counts} clips{', incomplete' * bool(figures.incomplete)})"
+            title = f"{figures.brief_names[source]} ({counts} clips{status})"
             _plot_errors(next(panels), figures, own, title)
             if has_targets:
                 lines = {

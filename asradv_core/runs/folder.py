@@ -222,7 +222,16 @@ def _fault(record: Any, shape: Mapping[str, Any]) -> str | None:
         texts = [*record["transcripts"].values(), *record["clean_transcripts"].values()]
         wrong = None if texts and all(isinstance(text, str) for text in texts) else "transcripts"
         wrong = next((key for key in _ADDED if not isinstance(record.get(key), _LEVEL)), wrong)
+        heard = record["extra"].get("heard", {})
+        if not isinstance(heard, dict) or not all(
+            _are_texts(one, len(record["transcripts"])) for one in heard.values()
+        ):
+            wrong = "extra"
     return wrong and f"has no valid {wrong!r}"
+
+
+def _are_texts(value: Any, count: int) -> bool:
+    return isinstance(value, list) and [type(text) for text in value] == [str] * count
 
 
 def slug(text: str) -> str:
