@@ -9,7 +9,7 @@ demo: .venv/demo-installed
 		--out runs/demo-$$(date +%Y%m%d-%H%M%S)
 
 test: lint
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
 lint: .venv/all-installed
 	$(BIN)/ruff check .

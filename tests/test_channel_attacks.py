@@ -105,7 +105,7 @@ def test_a_defence_of_your_own_needs_no_gradient(toy, speech):
     guarded = defended(toy, Function(lambda samples, rate: scipy.signal.medfilt(samples, 3)))
     result = MinDistortion()(guarded, speech, target="hi")
     assert transcribe(guarded, result.audio) == ["HI"]
-    assert result.manifest["models"]["toy behind Function"]["defence"]["type"] == "Function"
+    assert result.manifest["models"]["toy behind a custom filter"]["defence"]["type"] == "Function"
 
 
 def test_a_random_defence_is_judged_on_a_draw_that_the_attack_never_saw(toy, speech):

@@ -1,6 +1,7 @@
 """Each corpus is read as its owner reads it, and no column is dropped in silence."""
 
 import json
+import re
 import shutil
 
 import lhotse
@@ -100,10 +101,10 @@ def test_a_class_is_no_transcript_and_no_target(here):
 def test_with_no_transcripts_the_tables_say_so_and_give_no_clean_wer(toy, here):
     study = transfer(toy, "toy:b", ["a.wav", "b.wav"], "run", attacks=QUIET)
     assert {cell.clean_wer for cell in study.cells} == {None}
-    tables = [path.read_text() for path in (here / "run/tables").glob("[cm][oa]*")]
+    tables = [path.read_text() for path in (here / "run/tables").glob("[cm][oa]*.[ct]*")]
     for text in [repr(study), *tables]:
         assert "own transcript" in text
-        assert "clean " not in text.replace("clean clip", "")
+        assert not re.search(r"^\W*clean|clean[_ ]w", text, re.MULTILINE | re.IGNORECASE)
 
 
 @pytest.mark.parametrize(

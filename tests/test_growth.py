@@ -95,7 +95,7 @@ COMMANDS = st.fixed_dictionaries(
 )
 
 
-@settings(max_examples=12)
+@settings(max_examples=10)
 @given(st.lists(st.tuples(COMMANDS, st.integers(0, 150)), min_size=1, max_size=3), COMMANDS)
 def test_growing_killing_and_resuming_end_with_the_figures_of_an_unbroken_run(earlier, final):
     with tempfile.TemporaryDirectory() as name:

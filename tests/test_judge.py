@@ -84,7 +84,8 @@ def test_examples_lines_badges_and_tables_agree(toy, tmp_path, normalizer, said,
     study = evaluate(toy, data, tmp_path, target=target, **settings)
     lines = [json.loads(line) for line in (tmp_path / "results.jsonl").read_text().splitlines()]
     page = (tmp_path / "report.html").read_text()
-    badges = dict(re.findall(r"<small>([^<]*)</small>\s*<span class=\"\w+\">([^<]*)", page))
+    cards = re.findall(r'src="./audio/(.*?)/', page), re.findall(r'"badge [^"]*">([^<]*)', page)
+    badges = dict(zip(*cards, strict=True))
     cells = {cell.condition: cell for cell in study.cells}
     for example, line in zip(study.result(), lines, strict=True):
         cell = cells[example.condition]

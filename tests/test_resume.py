@@ -8,6 +8,7 @@ import socket
 import subprocess
 import sys
 import time
+from functools import partial
 from pathlib import Path
 
 import psutil
@@ -151,8 +152,10 @@ def test_local_workers_give_the_same_study(toy, corpus, tmp_path):
 def test_ctrl_c_with_workers_gives_one_line_and_no_port_was_open(corpus, tmp_path):
     flags = "--model", "toy", "--attack", "pgd", "--num-iter", "300", "--workers", "2", "--out"
     command = [sys.executable, "-m", "asradv_core.cli", "attack", corpus, *flags, tmp_path / "run"]
+    # Tests that run in the background would pass on their deafness to Ctrl-C.
+    listen = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
     with subprocess.Popen(
-        command, stderr=subprocess.PIPE, text=True, start_new_session=True
+        command, stderr=subprocess.PIPE, text=True, start_new_session=True, preexec_fn=listen
     ) as process:
         while process.poll() is None and not lines_in(tmp_path / "run/results.jsonl"):
             time.sleep(0.01)

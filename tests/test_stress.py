@@ -101,7 +101,7 @@ def test_an_output_that_cannot_be_used(run, speech_file, tmp_path, command):
         (conduct, "require_some_work"),
         (runner, "plan_batches"),
         (scoring, "_audio"),
-        (cards, "stoi"),
+        (cards, "word_diff"),
     ],
 )
 def test_ctrl_c_at_each_stage(run, corpus, tmp_path, monkeypatch, owner, stage):

@@ -84,7 +84,7 @@ def by_word_errors(_: State, probe: Probe) -> Rank:
     The loss breaks ties.
     """
     if probe.problem.targeted:
-        return probe.word_errors + ~probe.met, probe.loss
+        return probe.word_errors + ~probe.met, probe.standing
     return -probe.word_errors, probe.loss
 
 
@@ -109,8 +109,8 @@ class Quietest:
 
     def __call__(self, state: State, probe: Probe) -> Rank:
         if not probe.met.any():
-            return ~probe.met, probe.loss
-        return ~probe.met, self.measure(probe.delta, state).where(probe.met, probe.loss)
+            return ~probe.met, probe.standing
+        return ~probe.met, self.measure(probe.delta, state).where(probe.met, probe.standing)
 
 
 def norm_of(norm: float) -> Measure:

@@ -111,7 +111,20 @@ class Objective:
             draws, index = passes[number]
             return score(0.0, index, draws=draws)
 
-        return Probe(problem, rows, delta.detach(), loss, gradient, found, unperturbed)
+        return Probe(
+            problem,
+            rows,
+            delta.detach(),
+            loss,
+            gradient,
+            found,
+            unperturbed,
+            self._temperature(fraction),
+        )
+
+    def _temperature(self, fraction: float) -> float:
+        first, last = self.temperature
+        return float(first * (last / first) ** fraction)
 
     def _loss(self, scores: Scores, state: State, model: int, fraction: float) -> Tensor:
         if isinstance(self.loss, LossWithMemory):
@@ -119,8 +132,7 @@ class Objective:
         elif self.loss:
             value = self.loss(scores)
         else:
-            first, last = self.temperature
-            temperature = first * (last / first) ** fraction
+            temperature = self._temperature(fraction)
             if self.slack is None:
                 value = usual_loss(scores, self.problem.targeted, temperature)
             else:

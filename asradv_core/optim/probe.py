@@ -35,6 +35,12 @@ class Probe:
     gradient: Tensor
     scores: list[Scores]
     unperturbed: Callable[[int], Scores]
+    temperature: float = 1.0
+
+    @property
+    def standing(self) -> Tensor:
+        """The loss in a form that can rank steps: cooling alone raises it as a run goes on."""
+        return self.loss * self.temperature
 
     @cached_property
     def met(self) -> Tensor:

@@ -31,7 +31,8 @@ _NAME_WIDTH = 34
 def plot_curves(figures: Figures) -> bytes:
     """For each source: words lost against budget, and with targets the share that was reached."""
     sources = list(dict.fromkeys(point.source for point in figures.curve))
-    status = ", incomplete" * bool(figures.incomplete)
+    status = ", against its own transcripts" * figures.is_own_reference
+    status += ", incomplete" * bool(figures.incomplete)
     has_targets = any(point.target_success for point in figures.curve)
     with _drawing(len(sources) * (1 + has_targets), 7.5, 4.2) as (panels, file):
         for source in sources:
@@ -78,7 +79,9 @@ def plot_heat_map(table: Table) -> bytes:
         panel.tick_params(length=0, labelsize=9, labeltop=True, labelbottom=False)
         panel.spines[:].set_visible(False)
         panel.invert_yaxis()
-        panel.set_title(table.title, loc="left", fontsize="medium")
+        remarks = {name: said for name, said in table.compact()[1].items() if name != "source"}
+        title = "\n".join([table.title, *(_folded(f"{n} {said}") for n, said in remarks.items())])
+        panel.set_title(title, loc="left", fontsize="medium")
     return file.getvalue()
 
 
