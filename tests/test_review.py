@@ -4,6 +4,7 @@ import jiwer
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.stats
 from helpers import Wrapped, made_by
 
 from asradv_core import (
@@ -25,7 +26,7 @@ from asradv_core import (
     transfer,
 )
 from asradv_core.runs.controls import scrambled
-from asradv_core.runs.rates import difference
+from asradv_core.runs.rates import difference, wilson_interval
 from asradv_core.testing import ToyBackend, toy_speech
 
 ATTACK = MaxError(num_iter=3)
@@ -178,3 +179,9 @@ def test_a_target_may_be_a_list_or_a_function(toy, corpus, tmp_path):
     )
     with pytest.raises(SettingError, match="2 targets for 6 clips"):
         targets(["a", "b"])
+
+
+@pytest.mark.parametrize(("successes", "trials"), [(0, 7), (3, 10), (28, 28), (1, 1)])
+def test_wilsons_interval_is_scipys(successes, trials):
+    theirs = scipy.stats.binomtest(successes, trials).proportion_ci(method="wilson")
+    assert wilson_interval(successes, trials) == pytest.approx(tuple(theirs))

@@ -10,7 +10,7 @@ from asradv_core.settings import parse_value
 def declare(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("folder", metavar="DIR", help="a run folder")
     parser.add_argument(
-        "--examples", metavar="N", help="how many get pictures, or all (default: 200)"
+        "--examples", metavar="N", help="how many get pictures, or all (default: 100)"
     )
 
 

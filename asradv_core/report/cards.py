@@ -32,6 +32,7 @@ def card(figures: Figures, record: Record, number: int) -> dict[str, Any]:
         kind, ending = name.split(".")
         paths[kind] = f"report/{kind}/{number:05d}-{slug(example.id)}.{ending}"
         figures.folder.write(paths[kind], content)
+    has_stoi = "stoi" in record
     return {
         "example": example,
         "files": {kind: address(path) for kind, path in paths.items()},
@@ -41,7 +42,7 @@ def card(figures: Figures, record: Record, number: int) -> dict[str, Any]:
         "hearings": [
             _hearing(figures, example, *pair) for pair in hearings(record, figures.scores)
         ],
-        "stoi": record.get("stoi") or example.stoi,
+        "stoi": record["stoi"] if has_stoi else example.stoi,
         "local_snr": pictures.local_snr(example),
         "spectra": pictures.spectra(example),
     }

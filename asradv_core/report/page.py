@@ -23,7 +23,7 @@ from asradv_core.runs.example import Failure
 from asradv_core.runs.files import Files
 from asradv_core.runs.folder import EARLIER, Record
 
-EXAMPLES = 200
+EXAMPLES = 100
 """How many get pictures by default, which cost more than the tables of a whole corpus."""
 
 _CARDS_PER_PAGE = 200
@@ -57,10 +57,15 @@ def write_pages(figures: Figures, examples: int | None = EXAMPLES) -> None:
         name: (c["role"] != "attack", n) for n, (name, c) in enumerate(figures.conditions.items())
     }
     count = figures.examples if examples is None else examples
-    records = heapq.nsmallest(
-        count, folder.records(), lambda r: (r["index"], order[r["condition"]])
-    )
-    folder.write("report/examples.js", _listing(figures, records))
+    files: dict[tuple[str, int], tuple[str, str]] = {}
+
+    def place(record: Record) -> tuple[Any, ...]:
+        files[record["condition"], record["index"]] = record["clean_audio"], record["audio"]
+        return record["index"], order[record["condition"]]
+
+    # At least one, so that every record is seen.
+    records = heapq.nsmallest(max(count, 1), folder.records(), place)[:count]
+    folder.write("report/examples.js", _listing(figures, records, files))
     starts = range(0, max(len(records), 1), _CARDS_PER_PAGE)
     pages = ["report.html", *(f"report-{n}.html" for n in range(2, len(starts) + 1))]
     shared = {
@@ -121,13 +126,11 @@ def _card(figures: Figures, record: Record, number: int) -> dict[str, Any]:
         return {"missing": f"{record['id']}: {error}"}
 
 
-def _listing(figures: Figures, pictured: Sequence[Record]) -> Iterator[bytes]:
+def _listing(
+    figures: Figures, pictured: Sequence[Record], files: Mapping[Any, tuple[str, str]]
+) -> Iterator[bytes]:
     """A row for each example and model, as a script, since a page on disk can load nothing else."""
     numbers = {(r["condition"], r["index"]): number for number, r in enumerate(pictured)}
-    files = {
-        (r["condition"], r["index"]): [cards.address(r["clean_audio"]), cards.address(r["audio"])]
-        for r in figures.folder.records()
-    }
     table = figures.readings
     clean, heard = (table[table["kind"] == kind] for kind in ("clean", "adversarial"))
     words = np.maximum(heard["words"], 1)
@@ -144,7 +147,7 @@ def _listing(figures: Figures, pictured: Sequence[Record]) -> Iterator[bytes]:
     ]
     yield b"window.asradvExamples = [\n"
     for name, index, *cells in zip(*(column.tolist() for column in columns), strict=True):
-        row = [*cells, *files[name, index], numbers.get((name, index))]
+        row = [*cells, *map(cards.address, files[name, index]), numbers.get((name, index))]
         yield f"{json.dumps(row)},\n".encode()
     yield b"];\n"
 

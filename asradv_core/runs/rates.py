@@ -1,6 +1,8 @@
 """Rates and their 95% intervals."""
 
 import functools
+import math
+import statistics
 from typing import NamedTuple
 
 import numpy as np
@@ -60,7 +62,8 @@ def success_rate(met: np.ndarray) -> Rate | None:
 
 def wilson_interval(successes: int, trials: int) -> tuple[float, float]:
     """The 95% interval of a success rate."""
-    from scipy.stats import binomtest
-
-    low, high = binomtest(successes, trials).proportion_ci(method="wilson")
-    return float(low), float(high)
+    # Written out, because importing scipy.stats takes longer than all of a small report's figures.
+    z = statistics.NormalDist().inv_cdf(0.975)
+    middle = (successes + z**2 / 2) / (trials + z**2)
+    half = z * math.sqrt(successes * (trials - successes) / trials + z**2 / 4) / (trials + z**2)
+    return middle - half if successes else 0.0, middle + half if successes < trials else 1.0

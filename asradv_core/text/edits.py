@@ -1,5 +1,6 @@
 """Word and character errors."""
 
+import functools
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
@@ -26,6 +27,7 @@ def total(edits: Iterable[Edits]) -> Edits:
     return Edits(sum(e.errors for e in listed), sum(e.length for e in listed))
 
 
+@functools.lru_cache(256)
 def word_errors(reference: str, heard: str, normalizer: str = "plain") -> Edits:
     words = compared(reference, heard, normalizer).words
     return Edits(Levenshtein.distance(*words), len(words[0]))

@@ -27,7 +27,8 @@ def is_english(text: str) -> bool:
 
 def is_foreign(text: str) -> bool:
     """Whether it has letters that English lacks, and is not English with a borrowed word."""
-    return any(c.isalpha() and not c.isascii() for c in text) and not is_english(text)
+    has_other_letters = not text.isascii() and any(c.isalpha() and not c.isascii() for c in text)
+    return has_other_letters and not is_english(text)
 
 
 def are_english(texts: Sequence[str]) -> bool:

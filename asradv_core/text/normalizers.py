@@ -51,6 +51,7 @@ def normalize(text: str) -> str:
     return without_gaps(_unpunctuated(lower(_UNKNOWN_TOKEN.sub(UNKNOWN, text))))
 
 
+@functools.lru_cache(256)
 def compared(reference: str, heard: str, normalizer: str = "plain") -> Compared:
     if normalizer.endswith(FIRST_EDITION):
         rule = _first_edition(normalizer.removesuffix(FIRST_EDITION))
