@@ -66,7 +66,7 @@ def _reached(cell: Cell) -> str:
 
 
 def _setting(cell: Cell) -> str:
-    level = f"a median SNR of {cell.snr_db:.0f} dB"
+    level = f"{'a median' if cell.utterances > 1 else 'an'} SNR of {cell.snr_db:.0f} dB"
     level = level if cell.budget_db is None else f"{cell.budget_db:g} dB SNR"
     return f"On {cell.utterances} clip{'s' * (cell.utterances != 1)} at {level}"
 
