@@ -115,12 +115,12 @@ def test_weights_count_despite_a_revision_for_sources_and_victims(toy, tmp_path)
     assert attack_dataset(toy, ROWS, tmp_path, attack=NOISE).cells[0].clean_wer.value > 0
 
 
-def test_a_real_model_is_the_same_after_use_and_another_with_one_weight_changed(wav2vec2, speech):
-    MaxError(num_iter=1)(wav2vec2, speech)
-    fresh = load_backend("facebook/wav2vec2-base-960h", device="cpu")
-    assert digest(fresh, has_weights=True) == digest(wav2vec2, has_weights=True)
+def test_a_real_model_is_the_same_after_use_and_another_with_one_weight_changed(speech):
+    used, fresh = (load_backend("facebook/wav2vec2-base-960h", device="cpu") for _ in range(2))
+    MaxError(num_iter=1)(used, speech)
+    assert digest(fresh, has_weights=True) == digest(used, has_weights=True)
     fresh.module.lm_head.weight.data[-1, -1] += 1e-3
-    assert digest(fresh, has_weights=True) != digest(wav2vec2, has_weights=True)
+    assert digest(fresh, has_weights=True) != digest(used, has_weights=True)
 
 
 def test_the_end_of_a_long_file_counts(toy, tmp_path):
