@@ -189,3 +189,13 @@ def test_eight_channels_in_planar_form(tmp_path, suffix):
     ffmpeg("-i", tmp_path / "a.wav", path := tmp_path / f"a{suffix}")
     audio = load_audio(path, channel=7)
     assert (audio.origin.channels, audio.samples.std()) == (8, pytest.approx(0.35, abs=0.03))
+
+
+def test_a_tag_that_is_not_utf8_does_not_matter(tmp_path, speech):
+    plain, tagged = tmp_path / "plain.wav", tmp_path / "tagged.wav"
+    plain.write_bytes(speech.to_wav())
+    with soundfile.SoundFile(tagged, "w", speech.sample_rate, 1, "PCM_16") as file:
+        file.title = "cafe"
+        file.write(soundfile.read(plain, dtype="int16")[0])
+    tagged.write_bytes(tagged.read_bytes().replace(b"cafe", b"caf\xe9", 1))
+    np.testing.assert_array_equal(load_audio(tagged).samples, load_audio(plain).samples)

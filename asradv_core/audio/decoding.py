@@ -70,7 +70,7 @@ def _opened(source: Source) -> Iterator[tuple[Any, Any]]:
         # An open file and no protocols: neither a name nor a playlist can reach anything else.
         with (
             _as_file(source) as file,
-            av.open(file, options={"protocol_whitelist": "none"}, metadata_errors="ignore") as box,
+            av.open(file, options={"protocol_whitelist": "none"}) as box,
         ):
             if not box.streams.audio:
                 raise InputError("it has no audio stream; give an audio file")
@@ -99,7 +99,8 @@ def _blocks(
 
     origin = float((stream.start_time or 0) * stream.time_base)
     seeks, ends = offset > _SEEK_LEAD_SECONDS, None
-    if stream.time_base * stream.rate > 1 or stream.codec_context.name == "vorbis":
+    codec = stream.codec_context
+    if stream.time_base * codec.sample_rate > 1 or codec.name == "vorbis":
         seeks = offset > _UNINDEXED_SECONDS and isinstance(source, str)
         ends = _packet_ends(str(source), os.stat(source).st_mtime_ns) if seeks else None
     if seeks:

@@ -34,19 +34,24 @@ def round_trip(
         with av.open(file, "w", format=container) as output:
             stream: Any = output.add_stream(encoder, rate=rate, layout="mono")
             if kbps:
-                stream.bit_rate = 1000 * kbps
-            output.mux([*stream.encode(frame), *stream.encode(None)])
+                stream.codec_context.bit_rate = 1000 * kbps
+            packets = [*stream.encode(frame), *stream.encode(None)]
+            delay = -packets[0].pts
+            output.mux(packets)
         file.seek(0)
         to_pcm = av.AudioResampler(format="s16", layout="mono", rate=rate)
         with av.open(file, "r") as coded:
             frames = [*coded.decode(audio=0), None]
+            declared = round((coded.start_time or 0) * rate / av.time_base)
         blocks = [new.to_ndarray()[0] for old in frames for new in to_pcm.resample(old)]
     except (av.FFmpegError, ValueError) as error:
         raise SettingError(
             f"{encoder} cannot code {rate} Hz audio at {kbps} kbit/s ({first_line(error)}); "
             "choose another bit rate or codec"
         ) from None
-    return np.concatenate([*blocks, pcm[:0]])[: len(samples)].astype(np.float32) * UNIT
+    # Under 32 kHz, FFmpeg's MP3 header may declare only a part of the encoder's delay.
+    late = delay - declared if container == "mp3" else 0
+    return np.concatenate([*blocks, pcm[:0]])[late:][: len(samples)].astype(np.float32) * UNIT
 
 
 @dataclass(frozen=True)
