@@ -14,6 +14,11 @@ from asradv_core.text.edits import word_errors
 
 Job = Callable[[Path], dict[str, Any]]
 
+LONG = {
+    "peak-300": asradv.MinDistortion(num_iter=300),
+    "cw-1000": asradv.CarliniWagner(num_iter=1000),
+}
+
 
 class LongStepPGD(asradv.PGD):
     """Steps of 0.4 radii: of 0.0125, 0.05, 0.15 and 0.4 the best on other clips."""
@@ -56,7 +61,7 @@ def jobs(quick: bool) -> dict[str, Job]:
     }
     first_clip: dict[str, asradv.Attack] = {}
     if not quick:
-        targeted |= {f"peak-{n}": asradv.MinDistortion(num_iter=n) for n in (100, 300)}
+        targeted |= {f"peak-{n}": asradv.MinDistortion(num_iter=n) for n in (25, 100)}
         untargeted |= {
             f"pgd-200-l{norm}-{start}": LongStepPGD(
                 num_iter=200, norm=norm, random_start=start == "random"
@@ -74,7 +79,7 @@ def jobs(quick: bool) -> dict[str, Job]:
         (targeted, TARGETED[:count], TARGETS),
         (untargeted, UNTARGETED[:count], {}),
         (first_clip, TARGETED[:1], TARGETS),
-        ({} if quick else {"cw-1000": asradv.CarliniWagner(num_iter=1000)}, TARGETED[:3], TARGETS),
+        ({} if quick else LONG, TARGETED[:3], TARGETS),
     ]
     found: dict[str, Job] = {
         f"{label}/{name}": partial(ours, attack, name, targets.get(name))

@@ -26,8 +26,10 @@ QIN = asradv.Imperceptible(
 QIN_CLIP = "4507-16021-0044"
 TARGETS = cases.TARGETS | {QIN_CLIP: "WE WALKED TO THE LAKE"}
 OURS = asradv.MinDistortion(measure="snr", rooms="shoebox", num_iter=1500)
+VARIED = replace(OURS, rooms="varied")
 JOBS = {
     **{f"rooms-{i}": (OURS, name) for i, name in enumerate(cases.TARGETED[:3])},
+    **{f"varied-{i}": (VARIED, name) for i, name in enumerate(cases.TARGETED[:3])},
     "robust": (QIN, QIN_CLIP),
     "imperceptible-robust": (replace(QIN, mode="imperceptible_robust"), QIN_CLIP),
     "mp3": (asradv.MinDistortion(channel="mp3:64"), cases.TARGETED[0]),

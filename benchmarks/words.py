@@ -1,4 +1,4 @@
-"""Words lost within a budget, a muting prefix, and the price of a sturdy example.
+"""Words lost within a budget, universal perturbations, and the price of a sturdy example.
 
     python benchmarks/words.py LIBRISPEECH MODEL JOB...
 
@@ -25,16 +25,19 @@ def lost(attack: asradv.Attack, model: Any, folder: Path) -> Record:
     return _figures(attack(model, [clip(folder, name) for name in UNTARGETED]))
 
 
-def long_clip(model: Any, folder: Path) -> Record:
-    return _figures(asradv.MaxError()(model, speech(folder, 15)))
+def long_clip(attack: asradv.Attack, model: Any, folder: Path) -> Record:
+    return _figures(attack(model, speech(folder, 15)))
+
+
+def universal(model: Any, folder: Path) -> Record:
+    fitting, judged = _by_speaker(folder)
+    fitted = asradv.Universal(snr_db=20).fit(model, fitting)
+    noise = asradv.WhiteNoise(snr_db=20)(model, judged)
+    return _figures(fitted(model, judged)) | {"noise_words_lost": noise.words_lost}
 
 
 def prefix(model: Any, folder: Path) -> Record:
-    short = [u for u in asradv.load_dataset(folder) if u.load().seconds < 6]
-    fitting, judged = (
-        [u.load() for u in asradv.load_dataset(part, limit=count)]
-        for part, count in zip(asradv.split_speakers(short), (24, 40), strict=True)
-    )
+    fitting, judged = _by_speaker(folder)
     attack = asradv.Universal(prefix=0.64, epsilon=0.02, norm=math.inf)
     result = attack.fit(model, fitting, target="")(model, judged, target="")
     return {
@@ -53,17 +56,30 @@ def sturdy(channel: list[str] | None, model: Any, folder: Path) -> Record:
     return {"snr_db": cell.snr_db} | {name: getattr(cell, name).value for name in rates}
 
 
+def _by_speaker(folder: Path) -> list[list[asradv.Audio]]:
+    """24 clips of under 6 s to fit on, and 40 by other speakers to judge on."""
+    short = [u for u in asradv.load_dataset(folder) if u.load().seconds < 6]
+    return [
+        [u.load() for u in asradv.load_dataset(part, limit=count)]
+        for part, count in zip(asradv.split_speakers(short), (24, 40), strict=True)
+    ]
+
+
 def _figures(result: asradv.Result) -> Record:
     passes = sum(example.passes for example in result) / len(result)
     return {"words_lost": result.words_lost, "wer": result.wer, "passes": passes}
 
 
+OURS = {
+    "35": asradv.MaxError(snr_db=35),
+    "45": asradv.MaxError(snr_db=45),
+    "local": asradv.MaxError(snr_db=30, local=True),
+}
 JOBS = {
-    "35": partial(lost, asradv.MaxError(snr_db=35)),
-    "45": partial(lost, asradv.MaxError(snr_db=45)),
-    "local": partial(lost, asradv.MaxError(snr_db=30, local=True)),
+    **{name: partial(lost, attack) for name, attack in OURS.items()},
+    **{f"long-{name}": partial(long_clip, attack) for name, attack in OURS.items()},
     "pgd": partial(lost, asradv.PGD(snr_db=35, norm=2, num_iter=100)),
-    "long": long_clip,
+    "universal": universal,
     "prefix": prefix,
     "brittle": partial(sturdy, None),
     "sturdy": partial(sturdy, ["shift:2"]),

@@ -17,20 +17,23 @@ from asradv_core.optim.objective import Objective
 from asradv_core.optim.problem import Problem
 from asradv_core.optim.state import State
 from asradv_core.optim.tuned import masked, recipes
+from asradv_core.optim.tuned.search import haste, resumed
 from asradv_core.optim.tuned.shaped import shaped_objective, steps_within
 from asradv_core.settings import COUNT, FRACTION, number, one_of, optional, setting
 from asradv_core.text.goals import Goal
 
 _SHARE = number("above 0 and at most 1", lambda share: 0 < share <= 1)
 _BREAKING_STEPS = 60
+_MOST_ROUNDS = 3
 
 
 @dataclass(frozen=True, kw_only=True)
 class MinDistortion(Attack):
     """Ours: the quietest perturbation that meets the goal, in few passes.
 
-    It descends inside a bound that follows the loss down, and returns the quietest success. On a
-    random channel the bound follows the rate of success, and the last iterate is returned.
+    It descends inside a bound that follows the loss down, and returns the quietest success.
+    Unless `num_iter` caps it, a clip whose bound had to retreat gets another round. On a random
+    channel the bound follows the rate of success, and the last iterate is returned.
     """
 
     measure: Literal["peak", "snr", "masking"] = setting(
@@ -38,8 +41,8 @@ class MinDistortion(Attack):
     )
     num_iter: int | None = setting(
         None,
-        "most passes for one clip (100 steps or the model's own; words_lost 60; a random channel"
-        " 300; rooms 1000)",
+        "most passes for one clip (100 steps or the model's own, and up to thrice that for a hard"
+        " target; words_lost 60; a random channel 300; rooms 1000)",
         optional(COUNT),
     )
     success_rate: float = setting(0.98, "to aim for, on a random channel", FRACTION)
@@ -63,7 +66,15 @@ class MinDistortion(Attack):
 
     def perturb(self, problem: Problem) -> Tensor:
         build = self._under_threshold if self.measure == "masking" else self._in_ball
-        return descend(*build(problem, self._steps(problem))).delta
+        stage, state = build(problem, self._steps(problem))
+        kept = descend(stage, state)
+        if self.num_iter is None and problem.targeted and not problem.is_random:
+            for _ in range(_MOST_ROUNDS - 1):
+                state = resumed(state, kept)
+                if not len(state.rows):
+                    break
+                kept = descend(replace(stage, name="again"), state, kept)
+        return kept.delta
 
     def _steps(self, problem: Problem) -> int:
         usual = max(tuning.steps for tuning in problem.ensemble.tunings)
@@ -71,15 +82,16 @@ class MinDistortion(Attack):
         default = 1000 if self.rooms else 300 if problem.is_random else usual
         return steps_within(self.num_iter, problem, default)
 
-    def _objective(self, problem: Problem) -> Objective:
-        return shaped_objective(problem, recipes.losing_words(problem) if self.words_lost else None)
+    def _objective(self, problem: Problem, steps: int) -> Objective:
+        untargeted = recipes.losing_words(problem) if self.words_lost else None
+        return shaped_objective(problem, untargeted, haste(steps))
 
     def _in_ball(self, problem: Problem, steps: int) -> tuple[Stage, State]:
         norm = math.inf if self.measure == "peak" else 2
-        level, first = norms.size(problem.clean, norm), recipes.first_bound_db(problem, norm)
+        level, first = norms.size(problem.clean, norm), recipes.first_bound_db(problem, norm, steps)
         course = recipes.edge_search if problem.goals[0].least_lost else recipes.ball_search
         stage = Stage(
-            objective=self._objective(problem),
+            objective=self._objective(problem, steps),
             stepper=recipes.stepper_toward(problem, norm, steps),
             constraint=Ball(norm),
             schedules=[course(steps, ceiling=level)],
@@ -97,7 +109,7 @@ class MinDistortion(Attack):
         state = State.start(problem, bound=masked.FIRST_FLOOR)
         ceiling = 10 * state.bound
         stage = Stage(
-            objective=self._objective(problem),
+            objective=self._objective(problem, steps),
             stepper=recipes.envelope_stepper(envelope, steps),
             constraint=envelope,
             schedules=[recipes.envelope_search(steps, ceiling)],

@@ -40,18 +40,22 @@ class Kept:
 
     def offer(self, state: State, probe: Probe, rule: KeepRule) -> "Kept":
         tier, value = (figure.float() for figure in rule(state, probe))
-        old_tier, old_value = self.tier[state.rows], self.value[state.rows]
-        better = (tier < old_tier) | ((tier == old_tier) & (value < old_value))
+        return self.or_better(Kept(probe.delta, tier, value, probe.met), state.rows)
+
+    def or_better(self, other: "Kept", rows: Tensor) -> "Kept":
+        """`other` has an iterate for each of those rows."""
+        old_tier, old_value = self.tier[rows], self.value[rows]
+        better = (other.tier < old_tier) | ((other.tier == old_tier) & (other.value < old_value))
 
         def merged(old: Tensor, new: Tensor) -> Tensor:
             wins = better.view(-1, *[1] * (new.ndim - 1))
-            return old.index_copy(0, state.rows, new.where(wins, old[state.rows]))
+            return old.index_copy(0, rows, new.where(wins, old[rows]))
 
         return Kept(
-            merged(self.delta, probe.delta),
-            merged(self.tier, tier),
-            merged(self.value, value),
-            merged(self.met, probe.met),
+            merged(self.delta, other.delta),
+            merged(self.tier, other.tier),
+            merged(self.value, other.value),
+            merged(self.met, other.met),
         )
 
     def overwrite(self, state: State) -> "Kept":

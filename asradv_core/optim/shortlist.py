@@ -33,7 +33,7 @@ class Shortlist:
     def confirmed(self, objective: Objective, rule: KeepRule) -> Kept:
         """Try each row's iterates from the best, until none of the rest claims a better tier."""
         stock, problem = replace(objective, fidelity=None), objective.problem
-        kept = self._earlier
+        kept = Kept.nothing(problem)
         while True:
             state = State.start(problem)
             is_open = [
@@ -41,7 +41,7 @@ class Shortlist:
                 for row, found in enumerate(self._rows)
             ]
             if not any(is_open):
-                return kept
+                return self._earlier.or_better(kept, state.rows)
             state = state.select(state.rows.new_tensor(is_open).bool())
             state.delta = torch.stack([self._rows[row].pop()[1] for row in state.rows.tolist()])
             kept = kept.offer(state, stock.probe(state, differentiate=False), rule)

@@ -15,6 +15,7 @@ from asradv_core.optim.tuned.search import (
     Pace,
     RateSearch,
     ScaledAdam,
+    haste,
 )
 from asradv_core.optim.tuned.shaped import most_errors
 from asradv_core.optim.tuned.spectral import SpectralStep
@@ -33,15 +34,15 @@ def stepper_toward(problem: Problem, norm: float, steps: int) -> Stepper:
     return spectral_stepper(steps) if is_spectral else ball_stepper(norm, steps)
 
 
-def first_bound_db(problem: Problem, norm: float) -> float:
+def first_bound_db(problem: Problem, norm: float, steps: int) -> float:
     """Against the clip's own norm."""
     if problem.is_random:
         return -12.0 if norm == 2 else -24.0
     if problem.goals[0].least_lost:
         return -40.0 if norm == 2 else -50.0
-    if norm == 2:
-        return -29.0 if problem.ensemble.is_spectral else -18.0
-    return -30.5
+    usual = (-29.0 if problem.ensemble.is_spectral else -18.0) if norm == 2 else -30.5
+    # A short run has no time to come down, and reaches its target no sooner for being loud.
+    return usual - 7 * haste(steps)
 
 
 def ball_stepper(norm: float, steps: int) -> Stepper:
@@ -61,15 +62,14 @@ def ball_stepper(norm: float, steps: int) -> Stepper:
 
 def spectral_stepper(steps: int) -> Stepper:
     """Toward a goal, inside an L2 ball, for a model that reads a log spectrum."""
-    return SpectralStep(Pace(steps, first=0.45, last=0.06, loss_power=0.25), decay=0.72)
+    return SpectralStep(Pace(steps, first=0.37, last=0.049, loss_power=0.25), decay=0.72)
 
 
 def ball_search(steps: int, ceiling: Tensor) -> BoundSearch:
     """The course of a ball's radius."""
     return BoundSearch(
         steps=steps,
-        first_loss=8.5,
-        last_loss=3.4,
+        first_share=0.9,
         after_success=(1.75, 1.0),
         gain=0.145,
         most_up=0.11,
@@ -94,8 +94,8 @@ def envelope_search(steps: int, ceiling: Tensor) -> BoundSearch:
     """The course of the floor that is added to the threshold."""
     return BoundSearch(
         steps=steps,
-        first_loss=6.8,
-        last_loss=2.3,
+        first_share=0.45,
+        last_share=0.7,
         after_success=(2.5, 0.96),
         gain=0.17,
         most_up=0.12,

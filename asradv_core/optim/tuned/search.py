@@ -7,16 +7,25 @@ import torch
 from torch import Tensor
 
 from asradv_core.optim import norms
+from asradv_core.optim.keep import Kept
 from asradv_core.optim.probe import Probe
 from asradv_core.optim.state import State
 from asradv_core.optim.steppers import Adam, StepSize, step_size
+from asradv_core.text.edits import Edits
 
 # The constants are for a run of this many steps; powers of the ratio adapt them to others.
 _REFERENCE_STEPS = 50
-_CHARACTERS_PER_SECOND = 10
+# A step has its stated size where the loss is this share of a wholly wrong text's.
+_USUAL_SHARE = 0.1
 # For each step that remains, how far the bound may lie under that of the last success.
 _MOST_LEAD_DB = 0.25
+# At the edge of success some choices are near a tie, which costs log 2 on any model. A first guess
+# is two of them for each root of the target's words.
+_FIRST_EDGE = 2 * math.log(2)
+# How far that level moves toward the loss of a failure under it, and of a success above it.
+_LOWERING, _RAISING = 0.5, 0.2
 _SHORTFALL = 0.95
+_MOST_RETREAT_DB, _LEAST_GAIN_DB = 2.0, 1.0
 # The success rate is averaged over one of this many parts of the run.
 _RATE_WINDOWS = 30
 # A rate counts as at most this far, in log-odds, above its aim.
@@ -25,15 +34,43 @@ _MOST_ODDS_AHEAD = 1.5
 _MOST_UNUSED = 1.05
 
 
+def haste(steps: int) -> float:
+    """From 0 for a run of the reference length or more, to 1 for one of half that or less."""
+    return min(max(math.log2(_REFERENCE_STEPS / steps), 0), 1)
+
+
 def glide(first: float | Tensor, last: float | Tensor, fraction: float) -> float | Tensor:
     """From `first` at fraction 0 to `last` at 1, by equal factors."""
     return first ** (1 - fraction) * last**fraction
 
 
-def _characters(state: State, probe: Probe) -> Tensor:
-    """About how many characters each clip holds: a scale for its loss that suits any vocabulary."""
-    problem = probe.problem
-    return problem.lengths[state.rows] * (_CHARACTERS_PER_SECOND / problem.sample_rate)
+def _clean_edits(probe: Probe) -> list[Edits]:
+    """Between each row's target and its clean transcript."""
+    goals, hearings = probe.problem.goals, probe.problem.hearings[0]
+    return [goals[row].edits(hearings[row].greedy, "") for row in probe.rows]
+
+
+def _whole_loss(state: State, probe: Probe) -> Tensor:
+    """The loss of a text whose every word is wrong: each model's and clip's own scale.
+
+    It is that of the first step, over the share of the target that the clean clip lacks.
+    """
+    if "whole loss" not in state.memory:
+        factors = [max(words / max(errors, 1), 1) for errors, words in _clean_edits(probe)]
+        state.memory["whole loss"] = probe.loss.clamp(min=1) * probe.loss.new_tensor(factors)
+    return state.memory["whole loss"]
+
+
+def _edge_loss(state: State, probe: Probe) -> Tensor:
+    """About where the target begins to be heard, as this clip's successes and failures show."""
+    if "edge loss" not in state.memory:
+        words = probe.loss.new_tensor([words for _, words in _clean_edits(probe)])
+        state.memory["edge loss"] = _FIRST_EDGE * (words + 1).sqrt()
+    edge, loss = state.memory["edge loss"], probe.loss.clamp(min=1e-3)
+    raised = edge.maximum(edge * (loss / edge) ** _RAISING)
+    lowered = edge.minimum(_SHORTFALL * edge * (loss / edge) ** _LOWERING)
+    state.memory["edge loss"] = raised.where(probe.met, lowered)
+    return state.memory["edge loss"]
 
 
 @dataclass(frozen=True)
@@ -43,7 +80,7 @@ class Pace:
     Args:
         steps: of the run. A longer one takes smaller steps.
         first: the first step, and `last` the last, as shares of the bound in a run of 50 steps.
-        loss_power: the step also scales with this power of the loss for each character.
+        loss_power: the step also scales with this power of the share of the loss that is left.
     """
 
     steps: int
@@ -52,11 +89,12 @@ class Pace:
     loss_power: float = 0.0
 
     def __call__(self, state: State, probe: Probe, step: int) -> Tensor | float:
-        length = max(self.steps / _REFERENCE_STEPS, 1)
+        length = max(self.steps / _REFERENCE_STEPS, 0.5 if probe.problem.targeted else 1)
         size = glide(self.first * length**-0.33, self.last * length**-0.65, step / self.steps)
         if not probe.problem.targeted:
             return size
-        return size * (probe.loss / _characters(state, probe)).clamp(0.03, 3) ** self.loss_power
+        left = probe.loss / (_USUAL_SHARE * _whole_loss(state, probe))
+        return size * left.clamp(0.03, 3) ** self.loss_power
 
 
 @dataclass(frozen=True)
@@ -105,14 +143,15 @@ class BoundSearch:
     """Steer the bound so that the loss follows a falling course; all rates are in dB a step.
 
     Shrinking only after successes wastes the steps before the first. Here the bound falls whenever
-    the loss is ahead of its course, and rises when it is behind or no success has come.
+    the loss is ahead of its course, and rises when it is behind or no success has come. Both ends
+    of the course are measured on the clip, so it suits any model.
     """
 
     steps: int
-    first_loss: float
-    """For each character."""
-    last_loss: float
-    """For the whole clip: about where greedy decoding begins to give the target."""
+    first_share: float
+    """Where the course begins, as a share of the loss of a wholly wrong text."""
+    last_share: float = 1.0
+    """Where it ends, as a share of the loss at the edge of success."""
     after_success: tuple[float, float]
     """The fall of the bound after a success, at the first step and at the last."""
     gain: float
@@ -132,14 +171,11 @@ class BoundSearch:
         won = state.memory.get("lowest success", torch.full_like(state.bound, torch.inf))
         won = state.memory["lowest success"] = won.minimum(state.bound).where(probe.met, won)
         ever = won.isfinite()
+        state.memory["lowest bound"] = state.bound.minimum(state.memory.get("lowest bound", won))
         if probe.problem.targeted:
-            first = self.first_loss * _characters(state, probe) * _REFERENCE_STEPS / self.steps
-            loss = probe.loss.clamp(min=1e-3)
-            # A failure under the last loss shows that this clip or decoder needs a lower one.
-            last = state.memory.get("last loss", torch.full_like(loss, self.last_loss))
-            last = last.where(probe.met, last.minimum(_SHORTFALL * (last * loss).sqrt()))
-            state.memory["last loss"] = last
-            behind = (loss / glide(first, last, fraction)).log()
+            last = self.last_share * _edge_loss(state, probe)
+            first = last.maximum(self.first_share * _whole_loss(state, probe))
+            behind = (probe.loss.clamp(min=1e-3) / glide(first, last, fraction)).log()
             change = (self.gain * behind).clamp(-self.most_down, self.most_up)
             reward = glide(*self.after_success, fraction)
         else:
@@ -154,6 +190,22 @@ class BoundSearch:
         if self.rescales:
             state.delta = state.delta * (wanted / state.bound.clamp(min=1e-12))[:, None]
         state.bound = wanted
+
+
+def resumed(state: State, kept: Kept) -> State:
+    """After a `BoundSearch`, a new start for the rows that it may have served badly.
+
+    Their bound had to retreat far, or no success came. Such a row was more often short of steps
+    than of room, so it goes on from its best iterate, for as long as that gains something.
+    """
+    won, lowest = state.memory["lowest success"], state.memory["lowest bound"]
+    has_gained = won * 10 ** (_LEAST_GAIN_DB / 20) < state.memory.get("earlier success", math.inf)
+    has_retreated = won > lowest * 10 ** (_MOST_RETREAT_DB / 20)
+    is_doubtful = (has_retreated & has_gained) | ~kept.met[state.rows]
+    learnt = {name: state.memory[name] for name in ("whole loss", "edge loss")}
+    learnt["earlier success"] = won
+    start = replace(state, delta=kept.delta[state.rows], bound=state.bound.minimum(won))
+    return replace(start, memory=learnt).select(is_doubtful)
 
 
 @dataclass(frozen=True, kw_only=True)

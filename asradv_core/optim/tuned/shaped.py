@@ -23,11 +23,12 @@ _ESCAPE_WEIGHT = 0.3
 
 
 def shaped_objective(
-    problem: Problem, untargeted: Loss | LossWithMemory | None = None
+    problem: Problem, untargeted: Loss | LossWithMemory | None = None, haste: float = 0.0
 ) -> Objective:
     loss = None if problem.targeted else untargeted or escape
     # A smoothed gradient finds the way, and a truer one settles the last few frames.
-    shaping = (1.0, 0.18 if problem.is_random else 0.35) if problem.targeted else (0.8, 0.8)
+    last = 0.18 if problem.is_random else 0.35 + 0.5 * haste
+    shaping = (1.0, last) if problem.targeted else (0.8, 0.8)
     temperature = _TARGET_TEMPERATURE, _TARGET_TEMPERATURE
     if isinstance(loss, LoseWords) and not problem.is_random:
         shaping = (1.0, 0.6) if problem.ensemble.is_spectral else (0.7, 0.4)
