@@ -82,6 +82,8 @@ from .runs.result import Result as Result
 from .settings import setting as setting
 from .study.attack import attack_dataset as attack_dataset
 from .study.attack import split_speakers as split_speakers
+from .study.benchmark import Benchmark as Benchmark
+from .study.benchmark import benchmark as benchmark
 from .study.compare import Comparison as Comparison
 from .study.compare import compare as compare
 from .study.conduct import score as score

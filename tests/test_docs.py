@@ -24,7 +24,7 @@ def blocks(page, language):
 
 
 @pytest.fixture
-def as_a_reader(tmp_path, corpus, monkeypatch):
+def as_a_reader(tmp_path, corpus, toy_librispeech, monkeypatch):
     """A folder with the files that the manual names, and the toy backend under every name."""
     real_load = registry.Registry.load
 

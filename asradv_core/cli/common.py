@@ -54,11 +54,15 @@ def declare_work(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--scheduler", metavar="ADDRESS", help="of a Dask cluster")
 
 
-def declare_study(parser: argparse.ArgumentParser) -> None:
-    declare_inputs(parser)
+def declare_out(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--out", metavar="DIR", required=True, help="the run folder; give it again to resume"
     )
+
+
+def declare_study(parser: argparse.ArgumentParser) -> None:
+    declare_inputs(parser)
+    declare_out(parser)
     parser.add_argument(
         "--normalizer",
         metavar="NAME",

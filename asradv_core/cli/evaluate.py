@@ -1,4 +1,4 @@
-"""Measure each model's WER against budget, under the worst of several attacks."""
+"""Measure each model's words lost against budget, under the worst of several attacks."""
 
 import argparse
 from functools import partial

@@ -11,6 +11,7 @@ from typing import NoReturn
 from asradv_core.cli import (
     attack,
     attack_flags,
+    benchmark,
     check,
     compare,
     evaluate,
@@ -23,7 +24,10 @@ from asradv_core.cli import (
 from asradv_core.cli.output import complain
 from asradv_core.errors import AsradvError, SettingError
 
-_COMMANDS = (transcribe, attack, evaluate, transfer, score, compare, report, plugins, check)
+_COMMANDS = (
+    *(transcribe, attack, evaluate, benchmark, transfer),
+    *(score, compare, report, plugins, check),
+)
 _FAILED, _USAGE, _INTERRUPTED = 1, 2, 130
 
 

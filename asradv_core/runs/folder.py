@@ -16,7 +16,7 @@ from asradv_core.runs.migrations import FromFormat1, with_citations
 from asradv_core.runs.privacy import file_name
 
 FORMAT_VERSION = 2
-MANIFEST, PERTURBATION = "run.json", "universal.npz"
+MANIFEST, PERTURBATION, SCORE = "run.json", "universal.npz", "score.json"
 RESULTS, EARLIER, ERRORS = "results.jsonl", "earlier.jsonl", "errors.jsonl"
 SCORES, VICTIMS = "scores.jsonl", "victims.jsonl"
 
@@ -179,12 +179,15 @@ class RunFolder(Files):
                 put(PERTURBATION, newer.perturbation(fitted.read_bytes()))
 
     def remove_report(self) -> None:
-        """Only the files that `write_pages` makes."""
+        """Only the files that `write_pages` and a benchmark derive from the results."""
         tables = "curve|conditions|matrix[-a-z]*|utterances|left-out"
         made = rf"report(-\d+)?\.html|tables/(({tables})\.(csv|tex|svg)|methods.txt|references.bib)"
         for path in [*self.path.glob("report*.html"), *self.inside("tables").glob("*")]:
             if re.fullmatch(made, relative := path.relative_to(self.path).as_posix()):
                 self.remove(relative)
+        # A user may have a file of that name there.
+        if self.inside(SCORE).is_file() and b'"by_clip"' in self.inside(SCORE).read_bytes():
+            self.remove(SCORE)
 
 
 def as_manifest(manifest: Mapping[str, Any]) -> bytes:

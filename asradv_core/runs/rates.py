@@ -1,6 +1,7 @@
 """Rates and their 95% intervals."""
 
 import functools
+import itertools
 import math
 import statistics
 from typing import NamedTuple
@@ -58,6 +59,17 @@ def success_rate(met: np.ndarray) -> Rate | None:
     """With Wilson's interval, which unlike a bootstrap's stays honest at 0% and 100%."""
     met = met[~np.isnan(met)]
     return Rate(float(met.mean()), *wilson_interval(int(met.sum()), len(met))) if len(met) else None
+
+
+def median_interval(values: np.ndarray) -> tuple[float, float, float]:
+    """The median, and the two order statistics that hold it with a chance of 95% or more.
+
+    That assumes nothing about the values' distribution. Fewer than six give their whole range.
+    """
+    ordered, count = np.sort(values), len(values)
+    tails = itertools.accumulate(math.comb(count, below) / 2**count for below in range(count))
+    outside = max(sum(tail <= 0.025 for tail in tails) - 1, 0)
+    return float(np.median(ordered)), float(ordered[outside]), float(ordered[-1 - outside])
 
 
 def wilson_interval(successes: int, trials: int) -> tuple[float, float]:

@@ -1,4 +1,4 @@
-"""How robust is one model? WER against budget, under the worst of several attacks."""
+"""How robust is one model? Words lost against budget, under the worst of several attacks."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -57,7 +57,8 @@ def evaluate(
         data: whatever `load_dataset` takes.
         out: the run folder. Give it again to resume.
         attacks: by default `MaxError` and L2 PGD, and with targets `MinDistortion`. One with no
-            budget runs once, and with targets it is the one that goes for them.
+            budget runs once, and with targets it is the one that goes for them, unless it has
+            `words_lost`.
         snr_db: the budgets.
         target: in place of the dataset's targets: one text, a list with one for each utterance, or
             a function of the `Utterance`. `random_targets=True` draws them from the dataset.
@@ -76,17 +77,18 @@ def evaluate(
     targeted = given.is_targeted(target, targeted)
     attacks = default_attacks(targeted) if attacks is None else as_attacks(attacks)
     budgeted = [attack for attack in attacks if has_budget(attack)]
-    free = [attack for attack in attacks if not has_budget(attack)]
+    breaking = [attack for attack in attacks if getattr(attack, "words_lost", None)]
+    free = [attack for attack in attacks if attack not in budgeted + breaking]
 
     common = {name: getattr(attacks[0], name) for name in _SHARED_WITH_THE_CHECKS}
-    common["local"] = all(getattr(attack, "local", None) for attack in budgeted or free) or None
+    common["local"] = all(getattr(attack, "local", None) for attack in budgeted or attacks) or None
     plan: list[tuple[Attack, bool, Role]] = [
         (WhiteNoise(**common), False, "noise"),
         (Kenansville(**common), False, "no gradient"),
     ]
     if any(attack.needs_gradient for attack in attacks):
         plan.append((FGSM(norm=2, **common), False, "one step"))
-    plan += [(attack, False, "attack") for attack in budgeted]
+    plan += [(attack, False, "attack") for attack in budgeted + breaking]
     plan += [(attack, targeted, "attack") for attack in free or budgeted * targeted]
     bare: list[tuple[Attack, bool, Role]] = [
         (attack, aims, "bare")
