@@ -1,0 +1,110 @@
+"""Write docs/leaderboard.md and its plot from the scores in results/.
+
+python benchmarks/leaderboard.py
+"""
+
+import hashlib
+import json
+import re
+from pathlib import Path
+from typing import Any
+
+import matplotlib
+from matplotlib.figure import Figure
+
+from asradv_core.study import protocol
+from asradv_core.study.benchmark import shown
+
+ROOT = Path(__file__).parents[1]
+PAGE, PLOT = ROOT / "docs/leaderboard.md", ROOT / "docs/leaderboard.svg"
+COLUMNS = {
+    "clean_wer": "clean WER",
+    "breaking_snr_db": "breaking SNR",
+    "target_snr_db": "target SNR",
+    "words_lost": "words lost",
+}
+TEXT = """\
+# Leaderboard
+
+Each entry is a run of [the standard benchmark](benchmark.md), protocol {version}. Lower is more
+robust in every column, and the most robust model comes first. Brackets hold 95% intervals, and
+[16 clips prove little](benchmark.md#what-16-clips-can-prove).
+
+- **Breaking SNR** is the median SNR at which half of a clip's words are lost.
+- **Target SNR** is the median SNR at which the model writes a chosen sentence.
+- **Words lost** is their share when every 20 ms frame keeps 35 dB SNR.
+
+{table}
+{flags}
+![The three figures of each entry, with their intervals](leaderboard.svg)
+
+## Submit an entry
+
+Run `asradv benchmark` on a model that others can obtain. Copy its `score.json` into a new folder
+of `results/` and run `python benchmarks/leaderboard.py`, which writes this page. Then open a pull
+request that gives your command. An unreliable entry is listed with its flags.
+"""
+
+Score = dict[str, Any]
+
+
+def entries() -> dict[str, Score]:
+    """By the name of its folder."""
+    found = {p.parent.name: json.loads(p.read_text()) for p in ROOT.glob("results/*/score.json")}
+    if other := [name for name, score in found.items() if score["protocol"] != protocol.VERSION]:
+        raise SystemExit(f"results/{other[0]} is of another protocol; run the benchmark again")
+    return dict(sorted(found.items(), key=lambda item: (item[1]["breaking_snr_db"], item[0])))
+
+
+def page(scores: dict[str, Score]) -> str:
+    rows = [["model", "clips", *COLUMNS.values()], ["---"] * (2 + len(COLUMNS))]
+    for name, score in scores.items():
+        model = f"[{_as_text(_name(score))}](../results/{name}/score.json)"
+        model += " (unreliable)" * score["unreliable"]
+        rows.append([model, str(score["clips"]), *(shown(score, key) for key in COLUMNS)])
+    flags = [
+        f"- {_as_text(f'{_name(score)}: {flag}')}\n"
+        for score in scores.values()
+        for flag in score["flags"]
+    ]
+    table = "\n".join(f"| {' | '.join(row)} |" for row in rows)
+    return TEXT.format(
+        version=protocol.VERSION, table=table, flags="\n" * bool(flags) + "".join(flags)
+    )
+
+
+def stamp(scores: dict[str, Score]) -> str:
+    """The plot carries this, because its bytes depend on matplotlib's release."""
+    return hashlib.sha256(json.dumps(scores).encode()).hexdigest()[:16]
+
+
+def plot(scores: dict[str, Score], path: Path) -> None:
+    with matplotlib.rc_context({"svg.hashsalt": "asradv", "text.parse_math": False}):
+        figure = Figure(figsize=(10, 1.1 + 0.4 * len(scores)), layout="constrained")
+        panels = figure.subplots(1, 3, sharey=True)
+        for panel, (key, title) in zip(panels, list(COLUMNS.items())[1:], strict=True):
+            factor, unit = (100, "%") if key == "words_lost" else (1, "dB")
+            for place, score in enumerate(scores.values()):
+                colour = "grey" if score["unreliable"] else "C0"
+                panel.hlines(place, *(factor * end for end in score["intervals"][key]), colour)
+                panel.plot(factor * score[key], place, "o", color=colour, clip_on=False)
+            panel.set(xlabel=f"{title} ({unit})", ylim=(len(scores) - 0.5, -0.5))
+            panel.spines[["top", "right"]].set_visible(False)
+        panels[0].set_yticks(range(len(scores)), [_name(score) for score in scores.values()])
+        figure.suptitle("Further left is more robust", fontsize="medium")
+        figure.savefig(path, metadata={"Date": None, "Description": stamp(scores)})
+
+
+def _name(score: Score) -> str:
+    return re.sub(r"^\w+:", "", score["model"])
+
+
+def _as_text(text: str) -> str:
+    return re.sub(r"([\\`*_\[\]<>|&~$])", r"\\\1", " ".join(text.split()))
+
+
+if __name__ == "__main__":
+    if not entries():
+        raise SystemExit("results/ has no entry; copy a score.json into a folder of it")
+    PAGE.write_text(page(entries()))
+    plot(entries(), PLOT)
