@@ -104,7 +104,7 @@ def _as_text(text: str) -> str:
 
 
 if __name__ == "__main__":
-    if not entries():
+    if not (stored := entries()):
         raise SystemExit("results/ has no entry; copy a score.json into a folder of it")
-    PAGE.write_text(page(entries()))
-    plot(entries(), PLOT)
+    PAGE.write_text(page(stored))
+    plot(stored, PLOT)

@@ -1,7 +1,6 @@
 """The standard benchmark: one model, a fixed protocol, and a score that others can compare."""
 
 import json
-import math
 import os
 from collections.abc import Sequence
 from typing import Any
@@ -11,6 +10,7 @@ import pandas as pd
 
 from asradv_core.data.utterance import Utterance
 from asradv_core.errors import SettingError
+from asradv_core.report.rows import EDITS
 from asradv_core.runs.folder import SCORE
 from asradv_core.runs.rates import error_rate, median_interval
 from asradv_core.study import protocol
@@ -18,6 +18,7 @@ from asradv_core.study.conduct import Folder
 from asradv_core.study.evaluate import evaluate
 from asradv_core.study.summary import Study
 from asradv_core.text.edits import lost_words
+from asradv_core.text.goals import Goal
 
 FAILED_DB = 0.0
 """What a failed search counts as: a perturbation as loud as the speech, where searches give up."""
@@ -140,13 +141,14 @@ def _of_clip(rows: pd.DataFrame, clip: Utterance, local: list[str]) -> dict[str,
     words = lost_words(clip.text or "", "", protocol.NORMALIZER).length
     rows = rows[rows["kind"].isin(["clean", "adversarial"])]
     clean, aimed = rows[rows["kind"] == "clean"], rows[rows["target_errors"] == 0]
-    broken = rows[rows["lost"] >= math.ceil(protocol.BREAKING_SHARE * words)]
+    needed = Goal(False, clip.text, least_lost=protocol.BREAKING_SHARE).needed(words)
+    broken = rows[rows["lost"] >= needed]
     within = rows[rows["condition"].isin(local) | (rows["kind"] == "clean")]
 
     def quietest(found: pd.DataFrame) -> float:
         return round(float(min(max([FAILED_DB, *found["snr_db"]]), UNPERTURBED_DB)), 2)
 
-    errors = clean[["substitutions", "deletions", "insertions"]].sum(axis=1)
+    errors = clean[list(EDITS)].sum(axis=1)
     return {
         "words": words,
         "clean_errors": int(max(errors, default=words)),
