@@ -90,6 +90,13 @@ def _window(
         start = max(start, min(frames[head - 1] + _SHIFT, first))
     if tail + 1 < len(ids) and not is_closed:
         stop = min(stop, frames[tail + 1])
+    # A token like one at the edge, as beyond a word of one letter, would read as a second of it.
+    for place in range(max(head - 2, 0), head):
+        if ids[place] == ids[head]:
+            start = max(start, frames[place + 1])
+    for place in range(tail + 1, min(tail + 3, len(ids))):
+        if ids[place] == ids[tail]:
+            stop = min(stop, frames[place])
     window = _Window(row, max(start, 0), min(stop, length), first, last, is_opened, is_closed)
     return window, ids[head : tail + 1]
 
