@@ -5,6 +5,7 @@ import math
 
 import numpy as np
 import pytest
+import torch
 from helpers import ALL, Wrapped
 
 from asradv_core import (
@@ -32,6 +33,7 @@ from asradv_core import (
 from asradv_core.audio.batch import to_batch
 from asradv_core.channels.base import Channel
 from asradv_core.channels.smoothing import vote
+from asradv_core.models.ctc import CTCScores, Emissions
 from asradv_core.models.scores import Tokens
 from asradv_core.models.use import as_attackable
 from asradv_core.tensors import scale_gradient
@@ -56,6 +58,16 @@ def test_by_word_blames_the_wrong_word_alone(family):
     assert 0 < scores.by_word(1.0, scores.greedy).max() < 1
 
 
+def test_a_word_beside_one_of_a_single_letter_stands_firmly():
+    vocabulary = ToyBackend().vocabulary
+    ids = vocabulary.spell("so i go a a b")
+    logits = 20.0 * torch.nn.functional.one_hot(torch.tensor([ids]), 40)
+    scores = CTCScores(
+        Emissions(logits, torch.tensor([len(ids)])), vocabulary, Tokens.of([ids], "cpu")
+    )
+    assert scores.by_word(1.0, scores.greedy).max() < 0.01
+
+
 @every_family
 def test_max_error_loses_as_many_words_as_pgd_in_fewer_passes(family):
     clip = toy_speech(TEXT)
@@ -71,6 +83,14 @@ def test_the_breaking_point_is_tight_and_falls_with_the_share(family, tmp_path):
     assert (half.success, half.words_lost >= 0.6, whole.words_lost) == (True, True, 1)
     assert half.snr_db > whole.snr_db - 0.5 > 35
     assert MaxError(snr_db=half.snr_db + 2)(family(), clip).words_lost < 0.5
+
+
+def test_a_clip_that_is_broken_already_costs_no_pass_and_raises_no_flag(toy):
+    attack, clips = MinDistortion(measure="snr", words_lost=0.5), [toy_speech(TEXT)] * 2
+    broken, whole = attack(toy, clips, label=["a blue cat ran home", TEXT])
+    assert (broken.already_met, broken.passes, broken.warnings) == (True, 0, ())
+    assert whole.success
+    assert MinDistortion()(toy, clips[0], target=TEXT)[0].passes == 0
 
 
 def test_a_share_that_was_not_reached_is_a_failure_in_the_table_too(speech, tmp_path):

@@ -67,8 +67,9 @@ class MinDistortion(Attack):
     def perturb(self, problem: Problem) -> Tensor:
         build = self._under_threshold if self.measure == "masking" else self._in_ball
         stage, state = build(problem, self._steps(problem))
+        state = state.select(state.rows.new_tensor(_need_a_search(problem)).bool())
         kept = descend(stage, state)
-        if self.num_iter is None and problem.targeted and not problem.is_random:
+        if self.num_iter is None and problem.targeted and not problem.is_random and len(state.rows):
             for _ in range(_MOST_ROUNDS - 1):
                 state = resumed(state, kept)
                 if not len(state.rows):
@@ -120,3 +121,13 @@ class MinDistortion(Attack):
             search = recipes.rate_search(steps, self.success_rate, ceiling)
             stage = replace(stage, schedules=[search], keep=None)
         return stage, state
+
+
+def _need_a_search(problem: Problem) -> list[bool]:
+    """Not a clip that meets its goal as it is, unless a target must also survive a channel."""
+    is_dry = not (problem.targeted and problem.channel)
+    return [
+        not (is_dry and goal.verdict(clean, clean) == "already met")
+        for goal, *hearings in zip(problem.goals, *problem.hearings, strict=True)
+        for clean in [[hearing.transcript for hearing in hearings]]
+    ]
