@@ -113,10 +113,12 @@ def losing_words(problem: Problem) -> Loss | LossWithMemory:
 
 def escape_stepper(problem: Problem, norm: float, steps: int, last: float = 0.12) -> Stepper:
     """Away from a text, inside a fixed ball."""
-    is_whole = norm == 2 and problem.local_snr_db is None and not problem.is_random
-    if is_whole and problem.ensemble.is_spectral:
-        return SpectralStep(Pace(steps, first=0.7, last=last), decay=0.6)
-    return Momentum(norm, Pace(steps, first=0.9, last=last), decay=0.5)
+    pace = Pace(steps, first=0.9, last=last)
+    if norm != 2 or problem.is_random or not problem.ensemble.is_spectral:
+        return Momentum(norm, pace, decay=0.5)
+    if problem.local_snr_db is not None:
+        return SpectralStep(pace, decay=0.5)
+    return SpectralStep(Pace(steps, first=0.7, last=last), decay=0.6)
 
 
 def noisy_stepper(norm: float, steps: int) -> Stepper:

@@ -13,6 +13,7 @@ from torch.nn import functional
 from asradv_core.audio.masking import power
 from asradv_core.optim import norms
 from asradv_core.optim.probe import Probe
+from asradv_core.optim.problem import Problem
 from asradv_core.optim.state import State
 from asradv_core.optim.steppers import StepSize, step_size
 from asradv_core.tensors import overlap_add
@@ -27,7 +28,7 @@ _ON_THE_SURFACE = 0.95
 
 @dataclass(frozen=True)
 class SpectralStep:
-    """Momentum on the weighted gradient, along the surface of an L2 ball.
+    """Momentum on the weighted gradient, along the surface of an L2 ball or of each frame's.
 
     Args:
         size: as a share of the ball's radius.
@@ -39,29 +40,37 @@ class SpectralStep:
 
     def __call__(self, state: State, probe: Probe, step: int) -> Tensor:
         problem, delta = probe.problem, state.delta
-        mask, root = problem.mask[state.rows], problem.lengths[state.rows, None].sqrt()
         cells = _Cells(
             round(_WINDOW_SECONDS * problem.sample_rate / _HOPS_PER_WINDOW), delta.device
         )
-        gradient = cells.of(norms.direction(probe.gradient, 2))
-        # In units of the perturbation's own mean power, under which a cell is at its mercy.
-        heard = _smooth_power(
-            cells.of((problem.clean[state.rows] + delta) * root / state.bound[:, None])
-        )
-        weights = heard / (heard + 1)
+        weights = _weights(cells, state, problem)
 
-        way, inward = (
-            cells.signal(part * weights, delta.shape[1]) * mask
-            for part in (gradient, cells.of(delta))
-        )
-        # Projecting a weighted step would undo the weights, so its outward part is taken off under
-        # the same weights. What no longer serves the loss then fades from the perturbation.
-        outward = -(way * delta).sum(dim=1) / (inward * delta).sum(dim=1).clamp(min=1e-20)
-        is_held = norms.size(delta, 2) > _ON_THE_SURFACE * state.bound
-        way = way + (outward.relu() * is_held)[:, None] * inward
+        def weighted(signal: Tensor) -> Tensor:
+            return (
+                cells.signal(cells.of(signal) * weights, delta.shape[1]) * problem.mask[state.rows]
+            )
+
+        way = weighted(norms.direction(probe.gradient, 2))
+        if problem.local_snr_db is None:
+            # Projecting a weighted step would undo the weights, so its outward part is taken off
+            # under the same weights. What no longer serves the loss then fades.
+            inward = weighted(delta)
+            outward = -(way * delta).sum(dim=1) / (inward * delta).sum(dim=1).clamp(min=1e-20)
+            is_held = norms.size(delta, 2) > _ON_THE_SURFACE * state.bound
+            way = way + (outward.relu() * is_held)[:, None] * inward
         mean = state.average("mean step", norms.direction(way, 2), self.decay, step)
         size = step_size(self.size, state, probe, step) * state.bound[:, None]
-        return size * norms.direction(mean, 2)
+        return size * problem.steepest(mean, 2, state.rows)
+
+
+def _weights(cells: "_Cells", state: State, problem: Problem) -> Tensor:
+    """A cell that is fainter than the perturbation's own mean power is at its mercy already."""
+    scale = problem.lengths[state.rows, None].sqrt() / state.bound[:, None]
+    heard = _smooth_power(cells.of((problem.clean[state.rows] + state.delta) * scale))
+    if problem.local_snr_db is None:
+        return heard / (heard + 1)
+    allowed = heard.mean(dim=2, keepdim=True) * 10 ** (-problem.local_snr_db / 10)
+    return heard / (heard + allowed).clamp(min=1e-20)
 
 
 class _Cells:
