@@ -6,7 +6,7 @@ recent whole pass.
 """
 
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import cache
 from typing import Any, NamedTuple
 
 import torch
@@ -98,7 +98,15 @@ class FastWhisper:
         else:
             frames = whole
         heard = self._encode(waveforms, frames, padding, mode.shaping)[layers:]
-        return partial(self._decode, heard, padding[layers:], mode.shaping)
+        # Greedy decoding asks many times and needs no gradient, so its memory is joined once.
+        joined = cache(lambda: list(map(_joined, heard, padding[layers:])))
+
+        def decode(rows: list[int], ids: Tensor, first: int) -> Tensor:
+            if torch.is_grad_enabled():
+                return self._decode(heard, padding[layers:], mode.shaping, rows, ids, first)
+            return self._decode(joined(), [None] * len(heard), 0.0, rows, ids, first)
+
+        return decode
 
     def _encode(
         self, waveforms: Tensor, frames: int, padding: Sequence[Memory | None], shaping: float
@@ -130,7 +138,9 @@ class FastWhisper:
         first: int,
     ) -> Tensor:
         def of_rows(memory: Memory) -> Memory:
-            return memory if len(rows) == len(memory.keys) else Memory(*(m[rows] for m in memory))
+            is_a_run = rows == list(range(rows[0], rows[-1] + 1))
+            chosen = slice(rows[0], rows[-1] + 1) if is_a_run else rows
+            return Memory(*(part[chosen] for part in memory))
 
         decoder = self._decoder
         with torch.autocast(ids.device.type, enabled=False):
@@ -201,8 +211,13 @@ def _heads(x: Tensor, parts: int, heads: int) -> Tensor:
 def _attend(query: Tensor, memory: Memory, padding: Memory | None) -> Tensor:
     if query.is_cpu and (padding or query.dtype == torch.bfloat16):
         return _Attention.apply(query, *memory, padding)
-    whole = map(partial(torch.cat, dim=2), zip(memory, padding, strict=True)) if padding else memory
-    return functional.scaled_dot_product_attention(query, *whole)
+    return functional.scaled_dot_product_attention(query, *_joined(memory, padding))
+
+
+def _joined(memory: Memory, padding: Memory | None) -> Memory:
+    if padding is None:
+        return memory
+    return Memory(*(torch.cat(pair, dim=2) for pair in zip(memory, padding, strict=True)))
 
 
 class _Attention(torch.autograd.Function):
@@ -213,11 +228,7 @@ class _Attention(torch.autograd.Function):
         ctx: Any, query: Tensor, keys: Tensor, values: Tensor, padding: Memory | None
     ) -> Tensor:
         ctx.frames, ctx.scale = keys.shape[2], query.shape[3] ** -0.5
-        if padding:
-            keys, values = (
-                torch.cat([keys, padding.keys], 2),
-                torch.cat([values, padding.values], 2),
-            )
+        keys, values = _joined(Memory(keys, values), padding)
         query = query * ctx.scale
         weights = (query @ keys.mT).softmax(dim=-1)
         mixed = weights @ values
