@@ -27,7 +27,7 @@ def test_only_a_search_that_went_badly_gets_more_rounds(speech, is_rough):
         return MinDistortion(**settings)(model, speech, target="hi")
 
     capped, free = attacked(0.25, num_iter=100), attacked(0.25)
-    assert (capped.passes, attacked(0.25, measure="snr").passes) == (100, 100)
+    assert (capped.passes, attacked(1, measure="snr").passes) == (100, 100)
     # This one retreats from a true limit, as its second round shows.
     assert attacked(1).passes == 200
     assert free.passes in (200, 300)

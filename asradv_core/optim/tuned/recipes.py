@@ -30,8 +30,10 @@ def stepper_toward(problem: Problem, norm: float, steps: int) -> Stepper:
         return noisy_stepper(norm, steps)
     if problem.goals[0].least_lost and norm == 2:
         return escape_stepper(problem, norm, steps, last=0.06)
-    is_spectral = norm == 2 and problem.ensemble.is_spectral and problem.local_snr_db is None
-    return spectral_stepper(steps) if is_spectral else ball_stepper(norm, steps)
+    is_whole = norm == 2 and problem.local_snr_db is None
+    # A model that reads the waveform gains from the weights only on the way to a target.
+    is_weighted = is_whole and (problem.targeted or problem.ensemble.is_spectral)
+    return spectral_stepper(steps) if is_weighted else ball_stepper(norm, steps)
 
 
 def first_bound_db(problem: Problem, norm: float, steps: int) -> float:
@@ -61,7 +63,7 @@ def ball_stepper(norm: float, steps: int) -> Stepper:
 
 
 def spectral_stepper(steps: int) -> Stepper:
-    """Toward a goal, inside an L2 ball, for a model that reads a log spectrum."""
+    """Toward a goal, inside an L2 ball."""
     return SpectralStep(Pace(steps, first=0.37, last=0.049, loss_power=0.25), decay=0.72)
 
 

@@ -1,4 +1,4 @@
-"""Steps for models that read the logarithm of a spectrum.
+"""Steps for models that read the logarithm of a spectrum, or have learnt something like it.
 
 Such a model's gradient is largest in the faintest cells of the spectrum, where a small step is
 already far too long. So a step is weighted cell by cell, as a Gauss-Newton step would be.
