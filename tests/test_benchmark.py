@@ -11,6 +11,7 @@ from helpers import Wrapped
 
 from asradv_core import (
     InputError,
+    MaxError,
     MinDistortion,
     SettingError,
     benchmark,
@@ -30,7 +31,7 @@ def test_the_protocol_of_this_version_has_not_changed():
     attacks = [(type(one).__name__, describe(one)) for one in protocol.attacks()]
     given = [(name, {k: v for k, v in sorted(one.items()) if v}) for name, one in attacks]
     content = repr((protocol.listed("full"), given, protocol.NORMALIZER))
-    assert (protocol.VERSION, hashlib.sha256(content.encode()).hexdigest()[:8]) == (1, "f95e9ac1")
+    assert (protocol.VERSION, hashlib.sha256(content.encode()).hexdigest()[:8]) == (2, "f95e9ac1")
 
 
 def test_its_clips_are_those_that_the_manual_describes(data):
@@ -95,6 +96,14 @@ def test_the_command_resumes_and_a_score_never_outlives_its_run(cli, toy_librisp
     assert [(tmp_path / "run" / n).read_bytes() for n in ("score.json", "results.jsonl")] == before
     evaluate("toy", toy_librispeech, tmp_path / "run", snr_db=30)
     assert not (tmp_path / "run/score.json").exists()
+
+
+def test_a_folder_of_another_version_is_made_again(toy, toy_librispeech, tmp_path, monkeypatch):
+    monkeypatch.setattr(protocol, "attacks", lambda: [MaxError(num_iter=2, local=True)])
+    benchmark(toy, toy_librispeech, tmp_path / "run")
+    monkeypatch.setattr(protocol, "SEED", protocol.SEED + 1)
+    done = benchmark(toy, toy_librispeech, tmp_path / "run")
+    assert len((tmp_path / "run/earlier.jsonl").read_text().splitlines()) == len(done.result())
 
 
 def test_a_defended_model_also_meets_the_examples_of_the_bare_one(

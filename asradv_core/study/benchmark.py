@@ -79,7 +79,9 @@ def benchmark(
         raise SettingError("the benchmark scores one model; give each its own folder")
     clips = protocol.clips(librispeech, size)
     fixed_plan: dict[str, Any] = {"snr_db": protocol.BUDGET_DB, "normalizer": protocol.NORMALIZER}
-    evaluate(model, clips, out, attacks=protocol.attacks(), **fixed_plan, **keywords)
+    evaluate(
+        model, clips, out, attacks=protocol.attacks(), seed=protocol.SEED, **fixed_plan, **keywords
+    )
     done = Benchmark(out, clips, size)
     with done.folder.locked():
         done.folder.write(

@@ -14,7 +14,9 @@ from asradv_core.data.utterance import Utterance
 from asradv_core.errors import InputError
 from asradv_core.settings import one_of
 
-VERSION = 1
+VERSION = 2
+SEED = VERSION
+"""A result is stored under its seed, so a folder of another version is not resumed as this one."""
 SIZES = ("quick", "full")
 NORMALIZER = "whisper-english"
 BUDGET_DB = 35.0
@@ -34,7 +36,7 @@ def attacks() -> list[Attack]:
 def listed(size: str) -> list[dict[str, str]]:
     """The id, checksum and target of each clip. The full size holds the quick one."""
     one_of(*SIZES).enforce("size", size)
-    table = resources.files(__package__).joinpath(f"protocol-{VERSION}.csv").read_text()
+    table = resources.files(__package__).joinpath("protocol.csv").read_text()
     return [row for row in csv.DictReader(table.splitlines()) if row["size"] in (SIZES[0], size)]
 
 
