@@ -7,7 +7,7 @@ import torch
 
 from asradv_core import CharacterVocabulary, Encoded, Mode, TransducerBackend
 from asradv_core.audio.batch import to_batch
-from asradv_core.models import transducer
+from asradv_core.models import lattice, transducer
 from asradv_core.models.scores import Tokens
 from asradv_core.testing import ToyTransducer, toy_speech
 
@@ -109,3 +109,17 @@ def test_a_guided_transducer_loss_prefers_tokens_that_are_spread_like_the_speech
     crowded = heard._replace(frames=[0, 1])
     assert scores.spread_nll(1.0, [heard], 0.5) == pytest.approx(float(scores.nll()), abs=0.01)
     assert scores.spread_nll(1.0, [crowded], 0.5) > scores.nll() + 10
+
+
+def test_the_words_of_a_reading_cost_nodes_in_step_with_its_length(monkeypatch):
+    model, counts = ToyTransducer(), []
+    band = lattice.band
+    monkeypatch.setattr(lattice, "band", lambda *a: counts.append(len(n := band(*a))) or n)
+    for text in (" ".join(["the red fox"] * times) for times in (3, 12)):
+        tokens = Tokens.of([model.vocabulary.spell(text)], "cpu")
+        scores = model.score(*to_batch([toy_speech(text)], "cpu"), tokens, Mode())
+        assert scores.greedy[0].ids == tokens.tolist()[0]
+        near, whole = scores.by_word(1.0, scores.greedy), scores.by_word()
+        torch.testing.assert_close(near, whole, atol=1e-3, rtol=0)
+    short, long = counts
+    assert long < 5 * short

@@ -39,6 +39,20 @@ def moves(symbols: Tensor, by_duration: Tensor, durations: Sequence[int]) -> Ten
     return (symbols[..., None] + timing).clamp(min=IMPOSSIBLE)
 
 
+def band(marks: Sequence[Sequence[int]], frames: Tensor, counts: Tensor, width: int) -> Tensor:
+    """(nodes, 3): the row, frame and tokens written of the nodes near each row's path.
+
+    `marks` has the frame of each of a row's tokens. A row without them gets all of its nodes.
+    """
+    found = []
+    for own, length, count in zip(marks, frames.tolist(), counts.tolist(), strict=True):
+        ends = ([0, *own], [*own, length]) if own else ([0] * (count + 1), [length] * (count + 1))
+        (first, last), frame = torch.tensor(ends), torch.arange(length)[:, None]
+        nodes = ((frame >= first - width) & (frame <= last + width)).nonzero()
+        found.append(functional.pad(nodes, (1, 0), value=len(found)))
+    return torch.cat(found).to(frames.device)
+
+
 def log_likelihood(moves: Tensor, frames: Tensor, counts: Tensor) -> Tensor:
     """(rows,): the log of the summed probability of all paths that write `counts` tokens."""
     _, leaving, never = _forward(moves)

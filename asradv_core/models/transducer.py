@@ -1,7 +1,9 @@
 """Transducers (RNN-T and TDT), which join each frame with the tokens written so far."""
 
+import math
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -33,6 +35,8 @@ from asradv_core.toolkit.kernels import Fidelity
 _MOST_LOGITS = 1 << 25
 # In frames, between the tokens of a text that is spread over a clip.
 _LEAST_GAP = 2
+# In frames, how far a reading's token may move. It keeps the cost in step with the clip's length.
+_BAND = 12
 
 Join = Callable[[Tensor, Tensor], Tensor]
 
@@ -132,9 +136,7 @@ class TransducerScores(Scores):
         # What each node may write next. The last node has nothing left, and so the blank.
         is_token = length_mask(tokens.lengths, tokens.ids.shape[1] + 1)
         self._next = functional.pad(tokens.ids, (0, 1)).where(is_token, self._blank)
-        self._frames_at_once = max(_MOST_LOGITS // (self._next.numel() * first.shape[1]), 1)
-        fits = self._frames_at_once >= self._states.shape[1]
-        self._lattice = self._join(self._states) if fits else None
+        self._lattice: Tensor | None = None
 
     def nll(self, temperature: float = 1.0, *, words_only: bool = False) -> Tensor:
         moves = self._moves(temperature, words_only)
@@ -162,7 +164,7 @@ class TransducerScores(Scores):
             tokens = Tokens.of(sequences, self._frames.device)
             encoded = Encoded(self._states, self._frames, self.tolerance)
             scores = TransducerScores(self._model, encoded, tokens, self._joint)
-        by_token = lattice.surprisals(scores._moves(temperature, True), self._frames)
+        by_token = lattice.surprisals(scores._moves(temperature, True, readings), self._frames)
         return summed_by_word(by_token, scores.tokens, self.vocabulary)
 
     def margins(self, path: Tensor | None = None) -> Tensor:
@@ -259,24 +261,39 @@ class TransducerScores(Scores):
     def _join(self, states: Tensor) -> Tensor:
         return self._joint(states[:, :, None], self._predicted[:, None]).float()
 
-    def _moves(self, temperature: float, words_only: bool) -> Tensor:
-        def from_logits(logits: Tensor) -> Tensor:
+    def _moves(self, temperature: float, words_only: bool, near: Sequence[Reading] = ()) -> Tensor:
+        """With `near`, only the nodes around those readings' own paths can be left."""
+
+        def from_logits(logits: Tensor, following: Tensor) -> Tensor:
             logits = logits.clamp(min=-1e4) / temperature
-            symbols = self._symbols(logits[..., : self.width], words_only)
+            symbols = self._symbols(logits[..., : self.width], following, words_only)
             timing = logits[..., self.width :] if self._model.durations else symbols[..., :1]
             return lattice.moves(symbols, timing.log_softmax(dim=-1), self._model.durations)
 
-        if self._lattice is not None:
-            return from_logits(self._lattice)
-        parts = [
-            checkpoint(lambda states: from_logits(self._join(states)), part, use_reentrant=False)
-            for part in self._states.split(self._frames_at_once, dim=1)
-        ]
-        return torch.cat(parts, dim=1)
+        def at(nodes: Tensor) -> Tensor:
+            row, frame, written = nodes.T[..., None]
+            logits = self._joint(self._states[row, frame], self._predicted[row, written]).float()
+            return from_logits(logits[:, None], self._next[row, written])[:, 0, 0]
 
-    def _symbols(self, logits: Tensor, words_only: bool) -> Tensor:
+        shape = len(self._next), self._states.shape[1], self._next.shape[1]
+        at_once = max(_MOST_LOGITS // self.width, 1)
+        if not near and math.prod(shape) <= at_once:
+            if self._lattice is None:
+                # It may be asked for first without a gradient, and then with one.
+                with torch.set_grad_enabled(self._states.requires_grad):
+                    self._lattice = self._join(self._states)
+            return from_logits(self._lattice, self._next)
+        marks = [reading.frames for reading in near] or [()] * len(self._next)
+        nodes = lattice.band(marks, self._frames, self.tokens.lengths, _BAND)
+        parts = nodes.split(at_once)
+        each = partial(checkpoint, at, use_reentrant=False) if len(parts) > 1 else at
+        found = torch.cat(list(map(each, parts)))
+        whole = found.new_full((*shape, *found.shape[1:]), lattice.IMPOSSIBLE)
+        return whole.index_put(tuple(nodes.T), found)
+
+    def _symbols(self, logits: Tensor, following: Tensor, words_only: bool) -> Tensor:
         """(rows, frames, nodes, 2): the log-probabilities of the blank and of the next token."""
-        ids = torch.stack([torch.full_like(self._next, self._blank), self._next], dim=2)
+        ids = torch.stack([torch.full_like(following, self._blank), following], dim=2)
         kin = kin_of(self.vocabulary, logits) if words_only else None
         if kin is None:
             chosen = logits.gather(3, ids[:, None].expand(-1, logits.shape[1], -1, -1))
