@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from asradv_core.errors import SettingError, first_line
+from asradv_core.host import listed, sent
 
 
 def choose_device(device: str | torch.device | None = None) -> torch.device:
@@ -26,12 +27,12 @@ def choose_device(device: str | torch.device | None = None) -> torch.device:
 
 def pad(rows: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
     """Rows of unequal length as a zero-padded batch and their lengths."""
-    lengths = torch.tensor([len(row) for row in rows], device=rows[0].device)
+    lengths = sent([len(row) for row in rows], rows[0].device)
     return nn.utils.rnn.pad_sequence(list(rows), batch_first=True), lengths
 
 
 def unpad(batch: Tensor, lengths: Tensor) -> list[Tensor]:
-    return [row[:length] for row, length in zip(batch, lengths.tolist(), strict=True)]
+    return [row[:length] for row, length in zip(batch, listed(lengths), strict=True)]
 
 
 def length_mask(lengths: Tensor, width: int) -> Tensor:

@@ -11,6 +11,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from asradv_core.errors import BackendError
+from asradv_core.host import listed, sent
 from asradv_core.models.contracts import Hearing, Mode, require_fit, with_judge
 from asradv_core.models.recognizer import Encoded, EncoderBackend
 from asradv_core.models.scores import (
@@ -25,7 +26,7 @@ from asradv_core.models.scores import (
     rival_lead,
     summed_by_word,
 )
-from asradv_core.tensors import length_mask, unpad
+from asradv_core.tensors import length_mask
 from asradv_core.text.vocabulary import NO_WORD
 
 # Inside a step, a transcript this much longer than the goal's has shown all that matters.
@@ -151,7 +152,9 @@ class AttentionScores(Scores):
             return (self.margins() <= -self._tie).all(dim=1)
 
     def logits(self) -> list[Tensor]:
-        return unpad(self._logits, self.tokens.lengths + 1)
+        return [
+            row[: n + 1] for row, n in zip(self._logits, listed(self.tokens.lengths), strict=True)
+        ]
 
     def glance(self) -> str:
         best = self.logits()[0].argmax(dim=-1).tolist()
@@ -172,14 +175,14 @@ class AttentionScores(Scores):
         sure: list[int] = []
         met_a_tie = False
         while True:
-            chosen, tied = (found.tolist() for found in choose(logits, self._tie, contrary))
+            chosen, tied = torch.stack(choose(logits, self._tie, contrary)).tolist()
             for place, token in enumerate(chosen):
-                met_a_tie |= tied[place]
+                met_a_tie |= bool(tied[place])
                 if token == self._end or len(sure) == most:
                     return Decoded(sure, met_a_tie)
                 sure.append(token)
                 if guess[place : place + 1] != [token]:
                     break
             guess = chosen[place + 1 :][: min(_LOOK_AHEAD, most - len(sure))]
-            ids = self._wanted.new_tensor([sure + guess])
+            ids = sent([sure + guess], self._wanted.device)
             logits = self._decoder.logits([row], ids, len(sure))[0]

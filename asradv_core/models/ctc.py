@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from asradv_core.errors import BackendError
+from asradv_core.host import listed, sent
 from asradv_core.models.contracts import GREEDY, Hearing, Mode, Transcriber, require_fit, with_judge
 from asradv_core.models.ctc_loss import align, ctc_loss, frames_needed
 from asradv_core.models.ctc_words import aligned, beginnings, word_losses
@@ -128,7 +129,7 @@ class CTCAdapter:
 
     def score(self, waveforms: Tensor, lengths: Tensor, tokens: Tokens, mode: Mode) -> Scores:
         emissions = self._emissions(waveforms, lengths, mode)
-        for ids, frames in zip(tokens.tolist(), emissions.lengths.tolist(), strict=True):
+        for ids, frames in zip(tokens.tolist(), listed(emissions.lengths), strict=True):
             require_fit(self, ids, frames, emissions.logits.shape[2])
         scores = CTCScores(emissions, self.vocabulary, tokens)
         if hasattr(self._model, "search_logits") and mode.fidelity and not emissions.tolerance:
@@ -205,10 +206,14 @@ class CTCScores(Scores):
         return (begins * self._real).sum(dim=1)
 
     def _decode(self, rows: list[int], contrary: bool) -> list[Decoded]:
-        path, tied = choose(self._logits.detach()[rows], self._tie, contrary)
-        read = _read(path, self._frames[rows], self.vocabulary.blank)
-        ties = (tied & self._real[rows]).any(dim=1).tolist()
-        return [Decoded(ids, tie, frames) for (ids, frames), tie in zip(read, ties, strict=True)]
+        logits, lengths = self._logits.detach(), listed(self._frames)
+        chosen = choose(logits[sent(rows, logits.device)], self._tie, contrary)
+        paths, ties = torch.stack(chosen).tolist()
+        return [
+            Decoded(ids, any(tied[: lengths[row]]), frames)
+            for row, path, tied in zip(rows, paths, ties, strict=True)
+            for ids, frames in [_read(path[: lengths[row]], self.vocabulary.blank)]
+        ]
 
 
 def checked(model: Backend, emissions: Emissions, rows: int) -> Emissions:
@@ -230,21 +235,18 @@ def _search(model: Any, logits: list[Tensor], rows: list[int]) -> list[str]:
 
 def _hear(model: Backend, emissions: Emissions) -> list[Hearing]:
     logits, lengths, _ = emissions
-    read = _read(logits.argmax(dim=-1), lengths, model.vocabulary.blank)
     return [
         Hearing(text, text, ids, length, logits.shape[2], frames)
-        for (ids, frames), length in zip(read, lengths.tolist(), strict=True)
+        for path, length in zip(logits.argmax(dim=-1).tolist(), listed(lengths), strict=True)
+        for ids, frames in [_read(path[:length], model.vocabulary.blank)]
         for text in [model.vocabulary.decode(ids)]
     ]
 
 
-def _read(paths: Tensor, lengths: Tensor, blank: int) -> list[tuple[list[int], list[int]]]:
-    """Each path's tokens, and the frames at which they begin."""
-    return [
-        ([path[frame] for frame in frames], frames)
-        for path, length in zip(paths.tolist(), lengths.tolist(), strict=True)
-        for frames in [beginnings(path[:length], blank)]
-    ]
+def _read(path: list[int], blank: int) -> tuple[list[int], list[int]]:
+    """A path's tokens, and the frames at which they begin."""
+    frames = beginnings(path, blank)
+    return [path[frame] for frame in frames], frames
 
 
 def _word_beginnings(chance: Tensor, vocabulary: Vocabulary) -> Tensor:

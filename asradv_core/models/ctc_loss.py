@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from asradv_core.host import listed
 from asradv_core.models.scores import Tokens, one_hot
 from asradv_core.tensors import length_mask, straight_through
 
@@ -63,7 +64,7 @@ def from_both_ends(
 ) -> tuple[Tensor, Tensor]:
     """The forward recursion, which is repeatable but only a private operator gives, run twice."""
     (rows, frames, width), counts = log_probs.shape, tokens.lengths
-    sizes = lengths.tolist(), counts.tolist()
+    sizes = listed(lengths), listed(counts)
     ids = tokens.ids[:, : max(sizes[1])]
     loss, forward = torch._ctc_loss(
         torch.cat([log_probs, _reverse(log_probs, lengths, 1)]).transpose(0, 1),

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from asradv_core.host import listed, sent
 from asradv_core.models.ctc_loss import align, ctc_loss
 from asradv_core.models.scores import Reading, Tokens, kin_of, one_hot
 from asradv_core.tensors import pad
@@ -34,29 +35,30 @@ def word_losses(
     words = [list(vocabulary.words_in(reading.ids)) for reading in readings]
     found = [
         _window(row, reading, places, length, vocabulary)
-        for row, (reading, length) in enumerate(zip(readings, lengths.tolist(), strict=True))
+        for row, (reading, length) in enumerate(zip(readings, listed(lengths), strict=True))
         for places in words[row]
     ]
     if not found:
         return logits[:, :0, 0]
     windows, spelt = zip(*found, strict=True)
-    row, start, stop, first, last, is_opened, is_closed = lengths.new_tensor(windows).T[..., None]
-    frames = start + torch.arange(int((stop - start).max()), device=logits.device)
+    row, start, stop, first, last, is_opened, is_closed = sent(windows, logits.device).T[..., None]
+    sizes = [window.stop - window.start for window in windows]
+    frames = start + torch.arange(max(sizes), device=logits.device)
 
     kin = kin_of(vocabulary, logits)
     chance = logits.softmax(dim=-1)
     if kin is None:
-        kin = torch.arange(logits.shape[2], device=logits.device)
+        kin, blank = torch.arange(logits.shape[2], device=logits.device), vocabulary.blank
     else:
         # Tokens that differ in case become one, and punctuation joins the blank.
-        kin = kin.where(kin != kin[vocabulary.blank], NO_WORD)
+        kin, blank = kin.where(kin != kin[vocabulary.blank], NO_WORD), NO_WORD
         chance = chance.new_zeros(*chance.shape[:2], int(kin.max()) + 1).index_add(2, kin, chance)
-    width, blank = chance.shape[2], int(kin[vocabulary.blank])
+    width = chance.shape[2]
     ids, counts = Tokens.of(spelt, logits.device)
     ids, chance = kin[ids], chance[row, frames.minimum(stop - 1)]
 
     def among(tokens: Sequence[int]) -> Tensor:
-        known = kin[[token for token in tokens if token < len(kin)]]
+        known = kin[sent([token for token in tokens if token < len(kin)], kin.device, torch.long)]
         return torch.zeros(width, dtype=torch.bool, device=kin.device).index_fill(0, known, True)
 
     edges = ids[:, 0], ids.gather(1, counts[:, None] - 1)[:, 0]
@@ -66,7 +68,7 @@ def word_losses(
     harmless |= (frames > last)[..., None] & after[:, None]
     moved = (chance * harmless).sum(dim=2, keepdim=True) * among([vocabulary.blank])
     merged = (chance * ~harmless + moved).clamp(min=1e-30).log()
-    losses = ctc_loss(merged, (stop - start)[:, 0], Tokens(ids, counts), blank)
+    losses = ctc_loss(merged, sent(sizes, logits.device), Tokens(ids, counts), blank)
     return pad(list(losses.split(list(map(len, words)))))[0]
 
 

@@ -44,7 +44,7 @@ def band(marks: Sequence[Sequence[int]], frames: Tensor, counts: Tensor, width: 
 
     `marks` has the frame of each of a row's tokens. A row without them gets all of its nodes.
     """
-    found = []
+    found: list[Tensor] = []
     for own, length, count in zip(marks, frames.tolist(), counts.tolist(), strict=True):
         ends = ([0, *own], [*own, length]) if own else ([0] * (count + 1), [length] * (count + 1))
         (first, last), frame = torch.tensor(ends), torch.arange(length)[:, None]

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from asradv_core.errors import BackendError, InputError
+from asradv_core.host import listed, sent
 from asradv_core.models.contracts import GREEDY, Hearing, Mode, Transcriber, Tuning
 from asradv_core.text.vocabulary import Vocabulary
 from asradv_core.toolkit.kernels import Fidelity
@@ -123,7 +124,7 @@ def checked_frames(name: str, output: Tensor, lengths: Tensor, rows: int) -> Ten
             f"{name} must give (rows, frames, tokens or channels) and a frame count for each "
             f"row, but for {rows} rows gave {tuple(output.shape)} and {tuple(lengths.shape)}"
         )
-    counts = lengths.tolist()
+    counts = listed(lengths)
     if min(counts) < 1:
         raise InputError(f"the clip is too short for {name} to give a frame; use a longer one")
     if max(counts) > output.shape[1]:
@@ -131,4 +132,4 @@ def checked_frames(name: str, output: Tensor, lengths: Tensor, rows: int) -> Ten
             f"{name} gave an output of {tuple(output.shape)}, but {max(counts)} frames must fit "
             "its second axis; check the axes"
         )
-    return lengths.to(output.device).long()
+    return sent(list(map(int, counts)), output.device)

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from asradv_core.errors import BackendError
-from asradv_core.tensors import pad, unpad
+from asradv_core.host import listed, sent
 from asradv_core.text.vocabulary import Vocabulary
 
 NEAR_TIE = 0.01
@@ -27,11 +27,12 @@ class Tokens(NamedTuple):
 
     @classmethod
     def of(cls, sequences: Sequence[Sequence[int]], device: torch.device) -> "Tokens":
-        batch = pad([torch.tensor(ids, dtype=torch.long) for ids in sequences])
-        return cls(*(tensor.to(device) for tensor in batch))
+        counts = list(map(len, sequences))
+        padded = [[*ids, *[0] * (most - len(ids))] for most in [max(counts)] for ids in sequences]
+        return cls(sent(padded, device, torch.long), sent(counts, device))
 
     def tolist(self) -> list[list[int]]:
-        return [row.tolist() for row in unpad(self.ids.cpu(), self.lengths)]
+        return [ids[:n] for ids, n in zip(listed(self.ids), listed(self.lengths), strict=True)]
 
 
 class Decoded(NamedTuple):
@@ -165,7 +166,7 @@ def summed_by_word(by_token: Tensor, tokens: Tokens, vocabulary: Vocabulary) -> 
         for number, places in enumerate(own):
             owners[row, places.start : places.stop] = number
     summed = by_token.new_zeros(len(words), most + 1)
-    return summed.scatter_add(1, owners.to(by_token.device), by_token)[:, :most].float()
+    return summed.scatter_add(1, sent(owners, by_token.device), by_token)[:, :most].float()
 
 
 def choose(logits: Tensor, tie: float, contrary: bool) -> tuple[Tensor, Tensor]:
@@ -192,7 +193,7 @@ def kin_of(vocabulary: Vocabulary, logits: Tensor) -> Tensor | None:
         return None
     known = torch.from_numpy(vocabulary.kin[: logits.shape[-1]])
     others = len(vocabulary.kin) + 1 + torch.arange(logits.shape[-1] - len(known))
-    return torch.cat([known, others]).to(logits.device)
+    return sent(torch.cat([known, others]), logits.device)
 
 
 def require_finite(name: str, logits: Tensor) -> None:

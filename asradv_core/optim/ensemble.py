@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from asradv_core.audio.batch import resample_batch
+from asradv_core.host import listed
 from asradv_core.models.contracts import Attackable, Hearing, Mode, device_of, tuning_of
 from asradv_core.models.scores import Scores, Tokens
 from asradv_core.models.use import as_attackable, as_models, naming_short_clips
@@ -75,5 +76,5 @@ class Ensemble:
     ) -> Iterator[tuple[Tensor, Tensor]]:
         model = self.models[index]
         samples, counts = resample_batch(waveforms, lengths, self.sample_rate, model.sample_rate)
-        with naming_short_clips(model, int(lengths.min()) / self.sample_rate):
+        with naming_short_clips(model, min(listed(lengths)) / self.sample_rate):
             yield samples.to(device_of(model)), counts.to(device_of(model))

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from asradv_core.host import listed
 from asradv_core.optim import norms
 from asradv_core.optim.objective import Measure
 from asradv_core.optim.probe import Probe
@@ -112,7 +113,7 @@ class Quietest:
     measure: Measure
 
     def __call__(self, state: State, probe: Probe) -> Rank:
-        if not probe.met.any():
+        if not any(listed(probe.met)):
             return ~probe.met, probe.standing
         return ~probe.met, self.measure(probe.delta, state).where(probe.met, probe.standing)
 

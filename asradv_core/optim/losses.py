@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from asradv_core.host import listed
 from asradv_core.models.scores import Scores
 from asradv_core.optim.state import State
 from asradv_core.tensors import fit
@@ -38,9 +39,9 @@ class HeldLoss(LossWithMemory):
 
 def nll_or_silence(scores: Scores, kappa: float) -> Tensor:
     """Toward a target; for an empty one, the hinge of Carlini and Wagner's Sec. III-F."""
-    is_empty = scores.tokens.lengths == 0
-    if not is_empty.any():
+    if all(listed(scores.tokens.lengths)):
         return scores.nll()
+    is_empty = scores.tokens.lengths == 0
     return (scores.margins() + kappa).relu().sum(dim=1).where(is_empty, scores.nll())
 
 

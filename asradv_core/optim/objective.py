@@ -1,6 +1,7 @@
 """Loss, success and gradient, all from one pass through each model."""
 
 import functools
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -10,6 +11,7 @@ import torch
 from torch import Tensor
 
 from asradv_core.errors import GradientError, SettingError
+from asradv_core.host import listed
 from asradv_core.models.scores import Scores
 from asradv_core.optim import norms
 from asradv_core.optim.losses import Loss, LossWithMemory, usual_loss
@@ -69,7 +71,7 @@ class Objective:
         self, state: State, step: int = 0, steps: int = 1, *, differentiate: bool = True
     ) -> Probe:
         """The loss, the gradient and the verdict at the state's perturbation."""
-        problem, rows = self.problem, state.rows.tolist()
+        problem, rows = self.problem, listed(state.rows)
         probe = self._passes(
             state, rows, problem.draws_per_step, step / max(steps, 1), differentiate
         )
@@ -136,7 +138,7 @@ class Objective:
             if self.slack is None:
                 value = usual_loss(scores, self.problem.targeted, temperature)
             else:
-                clean = [self.problem.hearings[model][row] for row in state.rows.tolist()]
+                clean = [self.problem.hearings[model][row] for row in listed(state.rows)]
                 value = scores.spread_nll(temperature, clean, self.slack * fraction)
         if not isinstance(value, Tensor) or value.shape != state.rows.shape:
             got = f"shape {tuple(value.shape)}" if isinstance(value, Tensor) else repr(value)
@@ -153,7 +155,7 @@ class Objective:
             undecided = (hits < quorum.needed) & (hits + left >= quorum.needed)
             if undecided.any():
                 part = state.select(undecided)
-                hits[undecided] += self._passes(part, part.rows.tolist(), 1, 0.0, False).met
+                hits[undecided] += self._passes(part, listed(part.rows), 1, 0.0, False).met
         return hits >= quorum.needed
 
     def _weighed(self, gradient: Tensor, loss: Tensor) -> Tensor:
@@ -163,15 +165,15 @@ class Objective:
         return norms.direction(gradient, 2) * need
 
     def _note(self, rows: list[int], loss: Tensor, gradient: Tensor) -> None:
-        sizes = gradient.abs().amax(dim=1)
+        losses, sizes = torch.stack([loss, gradient.abs().amax(dim=1)]).tolist()
         # sign() would turn NaN into a quiet failure to attack.
-        if not sizes.isfinite().all():
+        if not all(map(math.isfinite, sizes)):
             names = " or ".join(model.name for model in self.problem.ensemble.models)
             raise GradientError(
                 f"the gradient of {names} is NaN or infinite; look for a square root or a "
                 "logarithm of zero in its front end, with `asradv check`"
             )
-        self.problem.monitor.note(rows, loss.tolist(), sizes.tolist())
+        self.problem.monitor.note(rows, losses, sizes)
 
 
 def _gradient(loss: Tensor, delta: Tensor, source: str) -> Tensor:

@@ -8,6 +8,7 @@ from itertools import product
 import torch
 from torch import Tensor
 
+from asradv_core.host import listed, sent
 from asradv_core.models.contracts import Hearing
 from asradv_core.models.scores import Scores
 from asradv_core.optim.problem import Problem
@@ -45,7 +46,7 @@ class Probe:
     @cached_property
     def met(self) -> Tensor:
         """(rows,): whether the goal is met on every model and draw."""
-        return self.hits.all(dim=0)
+        return sent(list(map(all, zip(*listed(self.hits), strict=True))), self.delta.device)
 
     @cached_property
     def hits(self) -> Tensor:
@@ -57,7 +58,7 @@ class Probe:
             for test, number in product((self._greedily, self._confirmed), range(models)):
                 places = places and test(first + number, places)
             found.append([place in places for place in range(len(self.rows))])
-        return torch.tensor(found, device=self.delta.device)
+        return sent(found, self.delta.device)
 
     @cached_property
     def word_errors(self) -> Tensor:
@@ -86,12 +87,12 @@ class Probe:
             ]
             for number, scores in enumerate(self.scores)
         ]
-        return torch.tensor(counts).sum(dim=0).to(self.delta.device)
+        return sent(torch.tensor(counts).sum(dim=0), self.delta.device)
 
     def _greedily(self, number: int, places: list[int]) -> list[int]:
         scores = self.scores[number]
         if self.problem.targeted and not scores.reads_cheaply:
-            follows = scores.follows().tolist()
+            follows = listed(scores.follows())
             return [place for place in places if follows[place]]
         variants = scores.variants()
         anyway = self.unperturbed(number).readings() if self._compares else [None] * len(variants)

@@ -12,6 +12,7 @@ from torch import Tensor
 from asradv_core.audio.clip import highest_sample
 from asradv_core.audio.distortion import frame_length
 from asradv_core.channels.base import Channel, Draw
+from asradv_core.host import sent
 from asradv_core.models.contracts import Hearing, Mode
 from asradv_core.models.scores import Scores, Tokens
 from asradv_core.optim import norms
@@ -116,7 +117,7 @@ class Problem:
             number: a random defence gives the same audio another draw for each.
         """
         chosen = list(range(len(self.clean)) if rows is None else rows)
-        audio = self.clean[chosen] + delta
+        audio = self.clean[sent(chosen, self.clean.device)] + delta
         if audio.requires_grad:
             audio.register_hook(lambda _: self.monitor.passes.update(chosen))
         ids = (spellings or self.spellings)[model]
@@ -137,10 +138,14 @@ class Problem:
     def _passed(
         self, audio: Tensor, rows: list[int], draws: Sequence[Draw] | None
     ) -> tuple[Tensor, Tensor]:
-        lengths = self.lengths[rows]
+        lengths = sent([self._counts[row] for row in rows], self.lengths.device)
         if self.channel:
             audio = self.channel.apply(audio, lengths, self.sample_rate, draws or self.draw(rows))
         return audio, lengths
+
+    @cached_property
+    def _counts(self) -> list[int]:
+        return self.lengths.tolist()
 
     @cached_property
     def mask(self) -> Tensor:
@@ -182,7 +187,7 @@ class Problem:
 
     def per_row(self, draw: Callable[[np.random.Generator, int], np.ndarray]) -> Tensor:
         """A padded batch of `draw(generator, length)`, which no other row can influence."""
-        pairs = zip(self.generators, self.lengths.tolist(), strict=True)
+        pairs = zip(self.generators, self._counts, strict=True)
         rows, _ = pad([torch.from_numpy(draw(*pair)).float() for pair in pairs])
         rows = torch.nn.functional.pad(rows, (0, self.clean.shape[1] - rows.shape[1]))
         return rows.to(self.clean.device) * self.mask

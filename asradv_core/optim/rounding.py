@@ -1,5 +1,7 @@
 """Rounding a perturbation to 16 bits without giving up its size."""
 
+import functools
+
 import torch
 from torch import Tensor
 
@@ -27,13 +29,13 @@ def to_grid(delta: Tensor, norm: float | None) -> Tensor:
     left = size - low
     slack = (left * (size + low) if norm == 2 else left).sum(dim=1, keepdim=True) * _USED
     cost = ((2 * low + 1).long() if norm == 2 else torch.ones_like(low).long()) * (left > 0)
-    places = (
-        (torch.arange(delta.shape[1], dtype=torch.float64) * _GOLDEN)
-        .frac()
-        .float()
-        .to(delta.device)
-    )
+    places = _places(delta.shape[1], delta.device)
     rank = ((1 - left).lerp(places, _TIE_BREAK) * _BINS).long().clamp(max=_BINS - 1)
     spent = cost.new_zeros(len(cost), _BINS).scatter_add(1, rank, cost).cumsum(dim=1)
     raised = (rank < (spent <= slack).sum(dim=1, keepdim=True)) & (left > 0)
     return delta.sign() * (low + raised) * UNIT
+
+
+@functools.lru_cache(2)
+def _places(count: int, device: torch.device) -> Tensor:
+    return (torch.arange(count, dtype=torch.float64) * _GOLDEN).frac().float().to(device)

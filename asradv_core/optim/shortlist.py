@@ -1,6 +1,7 @@
 """Having the stock model check the best iterates that a rough fast path has found."""
 
 from dataclasses import replace
+from itertools import compress
 
 import torch
 from torch import Tensor
@@ -23,9 +24,10 @@ class Shortlist:
 
     def add(self, kept: Kept) -> None:
         changed = (kept.tier != self._last.tier) | (kept.value != self._last.value)
-        for row in changed.nonzero()[:, 0].tolist():
+        flags, tiers = torch.stack([changed, kept.tier]).tolist()
+        for row in compress(range(len(flags)), flags):
             found = self._rows[row]
-            found.append((float(kept.tier[row]), kept.delta[row].clone()))
+            found.append((tiers[row], kept.delta[row].clone()))
             if len(found) > _MOST_KEPT:
                 found[:-_SURELY_KEPT] = found[:-_SURELY_KEPT:2]
         self._last = kept

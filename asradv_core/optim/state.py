@@ -1,10 +1,11 @@
 """Everything that changes during a descent, indexed by row."""
 
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 
 import torch
 from torch import Tensor
 
+from asradv_core.host import listed, sent
 from asradv_core.optim.problem import Problem
 
 
@@ -40,16 +41,24 @@ class State:
         """All of a problem's rows, at `delta` or at zero."""
         ones = problem.clean.new_ones(len(problem.clean))
         delta = torch.zeros_like(problem.clean) if delta is None else delta
-        rows = torch.arange(len(ones), device=ones.device)
+        rows = sent(list(range(len(ones))), ones.device)
         return cls(rows, delta, ones * bound, ones * weight, ones)
 
     def select(self, keep: Tensor) -> "State":
-        tensors = (getattr(self, f.name)[keep] for f in fields(self) if f.name != "memory")
-        selected = State(*tensors)
-        selected.memory = {
-            name: tensor[keep.to(tensor.device)] for name, tensor in self.memory.items()
-        }
-        return selected
+        """The rows in which `keep` is true."""
+        places, rows = [place for place, kept in enumerate(listed(keep)) if kept], listed(self.rows)
+
+        def chosen(tensor: Tensor) -> Tensor:
+            return tensor[sent(places, tensor.device, torch.long)]
+
+        return State(
+            sent([rows[place] for place in places], self.rows.device, torch.long),
+            chosen(self.delta),
+            chosen(self.bound),
+            chosen(self.weight),
+            chosen(self.step_scale),
+            {name: chosen(tensor) for name, tensor in self.memory.items()},
+        )
 
     def average(self, name: str, value: Tensor, decay: float, step: int) -> Tensor:
         """Update the named moving average, and return it without its bias toward zero."""

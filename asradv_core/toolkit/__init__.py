@@ -3,6 +3,7 @@
 from asradv_core.audio.clip import Samples
 from asradv_core.audio.files import find_audio
 from asradv_core.errors import first_line
+from asradv_core.host import listed, sent
 from asradv_core.settings import COUNT, Settings, between, setting
 from asradv_core.tensors import FiniteRoots, fit, length_mask, pad, scale_gradient, unpad, unwrapped
 from asradv_core.toolkit.conformer import ConformerLayer, FastConformer
@@ -59,6 +60,7 @@ __all__ = [
     "is_offline",
     "is_stock",
     "length_mask",
+    "listed",
     "pad",
     "pretrained",
     "quiet_libraries",
@@ -67,6 +69,7 @@ __all__ = [
     "require_trained",
     "revision_of",
     "scale_gradient",
+    "sent",
     "setting",
     "unpad",
     "unwrapped",

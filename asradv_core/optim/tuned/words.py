@@ -8,6 +8,7 @@ import torch
 from rapidfuzz.distance import LCSseq
 from torch import Tensor
 
+from asradv_core.host import listed, sent
 from asradv_core.models.scores import Decoded, Reading, Scores
 from asradv_core.optim.losses import LossWithMemory, usual_loss
 from asradv_core.optim.probe import Probe
@@ -34,7 +35,7 @@ class LoseWords(LossWithMemory):
     enough: float
 
     def __call__(self, scores: Scores, state: State, model: int) -> Tensor:
-        rows = state.rows.tolist()
+        rows = listed(state.rows)
         clean = [self.problem.hearings[model][row] for row in rows]
         stood, stands = (
             [self._kept(scores, one, row, model) for one, row in zip(read, rows, strict=True)]
@@ -45,8 +46,9 @@ class LoseWords(LossWithMemory):
         now = self._pressure(scores, scores.greedy, stands, spared)
         loss = self._pressure(scores, clean, stood, spared) + now
         # Where the model heard none of the words to begin with, only other errors are left.
-        is_bare = torch.tensor([not any(kept) for kept in stood], device=loss.device)
-        return loss + is_bare * usual_loss(scores, False, _SOFT) if is_bare.any() else loss
+        if any(is_bare := [not any(kept) for kept in stood]):
+            return loss + sent(is_bare, loss.device) * usual_loss(scores, False, _SOFT)
+        return loss
 
     def _pressure(
         self,
@@ -62,10 +64,12 @@ class LoseWords(LossWithMemory):
         counted = fit(
             pad([torch.tensor(own, dtype=torch.float) for own in kept])[0], losses.shape[1]
         )
-        each = (self.enough / losses.clamp(min=0).add(_LEAST_LOSS)).log1p() * counted.to(losses)
+        each = (self.enough / losses.clamp(min=0).add(_LEAST_LOSS)).log1p() * sent(
+            counted, losses.device
+        )
         firmest_first = each.sort(dim=1, descending=True).values
         places = torch.arange(each.shape[1], device=each.device)
-        return (firmest_first * (places >= places.new_tensor(spared)[:, None])).sum(dim=1)
+        return (firmest_first * (places >= sent(spared, each.device)[:, None])).sum(dim=1)
 
     def _kept(self, scores: Scores, reading: Reading, row: int, model: int) -> list[bool]:
         """For each word of the reading, whether it keeps a word of the goal's text."""

@@ -16,6 +16,8 @@ from asradv_core.toolkit import (
     choose_precision,
     is_stock,
     length_mask,
+    listed,
+    sent,
 )
 
 _LOG_FLOOR, _SPREAD_FLOOR = 2**-24, 1e-5
@@ -29,7 +31,7 @@ SHAPING = Shaping({f"layers.*.{name}": GAINS for name in ("feed_forward*", "self
 def features(extractor: Any, waveforms: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
     """The processor's normalised log-mel frames and their mask, differentiably."""
     counts = lengths // extractor.hop_length
-    if counts.min() < 2:
+    if min(listed(lengths)) < 2 * extractor.hop_length:
         raise InputError("the clip is too short for Parakeet to give a frame; use a longer one")
     samples = waveforms.float()
     if extractor.preemphasis is not None:
@@ -44,7 +46,7 @@ def features(extractor: Any, waveforms: Tensor, lengths: Tensor) -> tuple[Tensor
         return_complex=True,
     )
     power = cells.real.square() + cells.imag.square()
-    bands = (extractor.mel_filters.to(power) @ power + _LOG_FLOOR).log().mT
+    bands = (sent(extractor.mel_filters, power.device, power.dtype) @ power + _LOG_FLOOR).log().mT
     real, count = length_mask(counts, bands.shape[1])[..., None], counts[:, None, None]
     centred = (bands - (bands * real).sum(dim=1, keepdim=True) / count) * real
     with FiniteRoots():

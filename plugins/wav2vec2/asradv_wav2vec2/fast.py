@@ -19,7 +19,9 @@ from asradv_core.toolkit import (
     choose_precision,
     is_stock,
     length_mask,
+    listed,
     scale_gradient,
+    sent,
 )
 from asradv_wav2vec2.features import standardize
 from asradv_wav2vec2.shaping import (
@@ -74,7 +76,7 @@ class FastWav2Vec2:
             x = self._project(self._feature_norm(x) if self._feature_norm else x) * real[..., None]
             x = x + self._position(x)[:, : x.shape[1]]
             x = x if self._pre_norm else self._norm(x)
-            visible = None if len(x) == 1 and real.all() else real[:, None, None]
+            visible = None if listed(frames) == [x.shape[1]] else real[:, None, None]
             for block in self._blocks:
                 x = block(x, visible, shaping)
             logits = self._head(self._norm(x) if self._pre_norm else x)
@@ -100,17 +102,19 @@ class _FrontEnd:
         self._steps.append(Chain(run, precision))
 
     def __call__(self, waveforms: Tensor, lengths: Tensor, shaping: float) -> tuple[Tensor, Tensor]:
-        counts = [lengths]
+        counts = [listed(lengths)]
         for kernel, stride in self._shapes:
-            counts.append((counts[-1] - kernel) // stride + 1)
-        if counts[-1].min() < 1:
+            counts.append([(count - kernel) // stride + 1 for count in counts[-1]])
+        if min(counts[-1]) < 1:
             raise InputError(
                 "the clip is too short for the model to give a frame; use a longer one"
             )
-        x = self._first_layer(waveforms.unfold(1, *self._shapes[0]), counts[1])
+        x = self._first_layer(
+            waveforms.unfold(1, *self._shapes[0]), sent(counts[1], lengths.device)
+        )
         for step in self._steps:
             x = step(x, shaping) if isinstance(step, Chain) else step(x)
-        return x, counts[-1]
+        return x, sent(counts[-1], lengths.device)
 
     def _first_layer(self, patches: Tensor, counts: Tensor) -> Tensor:
         conv, norm = self._first.conv, self._first.layer_norm

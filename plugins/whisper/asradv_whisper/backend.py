@@ -20,7 +20,16 @@ from asradv_core import (
     Tuning,
     evaluating,
 )
-from asradv_core.toolkit import COUNT, Fidelity, Shaping, quiet_libraries, unpad, unwrapped
+from asradv_core.toolkit import (
+    COUNT,
+    Fidelity,
+    Shaping,
+    listed,
+    quiet_libraries,
+    sent,
+    unpad,
+    unwrapped,
+)
 from asradv_whisper.fast import GAIN, FastWhisper, is_covered
 from asradv_whisper.features import log_mel
 
@@ -182,16 +191,17 @@ class WhisperTranscriber(AttentionBackend):
         return {"language": language, "task": "transcribe"}, [start, *chosen, end]
 
     def _prompted(self, ids: Tensor) -> Tensor:
-        return torch.cat([ids.new_tensor(self._prompt).expand(len(ids), -1), ids], dim=1)
+        return torch.cat([sent(self._prompt, ids.device).expand(len(ids), -1), ids], dim=1)
 
     def _without_suppressed(self, logits: Tensor, first: int) -> Tensor:
         banned = torch.zeros(logits.shape[1:], dtype=torch.bool, device=logits.device)
-        banned[:, self._suppressed] = True
-        banned[: int(first == 0), self._suppressed_first] = True
+        banned.index_fill_(1, sent(self._suppressed, logits.device, torch.long), True)
+        at_first = sent(self._suppressed_first, logits.device, torch.long)
+        banned[: int(first == 0)].index_fill_(1, at_first, True)
         return logits.masked_fill(banned, -torch.inf)
 
     def _require_one_window(self, lengths: Tensor) -> None:
-        if (longest := int(lengths.max())) > self._extractor.n_samples:
+        if (longest := max(listed(lengths))) > self._extractor.n_samples:
             raise InputError(
                 f"{self.name} can be attacked on clips of up to {self._extractor.chunk_length} s, "
                 f"not {longest / self.sample_rate:.1f} s; cut the clip, or use it only as a victim"

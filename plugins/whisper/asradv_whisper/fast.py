@@ -24,6 +24,7 @@ from asradv_core.toolkit import (
     choose_precision,
     fine_head,
     is_stock,
+    listed,
 )
 from asradv_whisper.features import log_mel
 
@@ -82,7 +83,7 @@ class FastWhisper:
     ) -> Callable[[list[int], Tensor, int], Tensor]:
         """Run the encoder. The result gives the numbered rows' logits from one of the ids on."""
         whole = self._encoder.max_source_positions
-        frames = int(lengths.max()) * whole // self._extractor.n_samples + _MARGIN
+        frames = max(listed(lengths)) * whole // self._extractor.n_samples + _MARGIN
         layers = len(self._encoding)
         padding: Sequence[Memory | None] = [None] * (layers + len(self._decoding))
         if self._is_rough and waveforms.requires_grad and frames < _MOST_FILLED * whole:

@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from asradv_core.toolkit import fit
+from asradv_core.toolkit import fit, sent
 
 # In factors of ten: nothing lies further under the clip's loudest cell.
 _RANGE = 8.0
@@ -18,5 +18,6 @@ def log_mel(extractor: Any, waveforms: Tensor, frames: int) -> Tensor:
     window = torch.hann_window(size, device=samples.device)
     cells = torch.stft(samples, size, hop, window=window, return_complex=True)[..., :frames]
     power = cells.real.square() + cells.imag.square()
-    bands = (torch.from_numpy(extractor.mel_filters).to(power).T @ power).clamp(min=1e-10).log10()
+    filters = sent(extractor.mel_filters, power.device, power.dtype)
+    bands = (filters.T @ power).clamp(min=1e-10).log10()
     return (bands.maximum(bands.amax(dim=(1, 2), keepdim=True) - _RANGE) + 4) / 4
