@@ -9,9 +9,7 @@ import re
 from pathlib import Path
 from typing import Any
 
-import matplotlib
-from matplotlib.figure import Figure
-
+from asradv_core.report.plots import drawing
 from asradv_core.study import protocol
 from asradv_core.study.benchmark import shown
 
@@ -79,9 +77,8 @@ def stamp(scores: dict[str, Score]) -> str:
 
 
 def plot(scores: dict[str, Score], path: Path) -> None:
-    with matplotlib.rc_context({"svg.hashsalt": "asradv", "text.parse_math": False}):
-        figure = Figure(figsize=(10, 1.1 + 0.4 * len(scores)), layout="constrained")
-        panels = figure.subplots(1, 3, sharey=True)
+    with drawing(1, 11, 1.1 + 0.4 * len(scores), 3, stamp(scores)) as (panels, file):
+        names = [_name(score) for score in scores.values()]
         for panel, (key, title) in zip(panels, list(COLUMNS.items())[1:], strict=True):
             factor, unit = (100, "%") if key == "words_lost" else (1, "dB")
             for place, score in enumerate(scores.values()):
@@ -89,10 +86,11 @@ def plot(scores: dict[str, Score], path: Path) -> None:
                 panel.hlines(place, *(factor * end for end in score["intervals"][key]), colour)
                 panel.plot(factor * score[key], place, "o", color=colour, clip_on=False)
             panel.set(xlabel=f"{title} ({unit})", ylim=(len(scores) - 0.5, -0.5))
+            panel.set_yticks(range(len(scores)), names)
             panel.spines[["top", "right"]].set_visible(False)
-        panels[0].set_yticks(range(len(scores)), [_name(score) for score in scores.values()])
-        figure.suptitle("Further left is more robust", fontsize="medium")
-        figure.savefig(path, metadata={"Date": None, "Description": stamp(scores)})
+            panel.label_outer()
+        panel.figure.suptitle("Further left is more robust", fontsize="medium")
+    path.write_bytes(file.getvalue())
 
 
 def _name(score: Score) -> str:

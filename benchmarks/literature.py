@@ -10,13 +10,26 @@ import argparse
 import json
 import time
 from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
-import numpy as np
 import torch
 
 import asradv_core as asradv
 from asradv_core.study.protocol import clips
+from asradv_core.toolkit import setting
+
+
+@dataclass(frozen=True, kw_only=True)
+class LongStepPGD(asradv.PGD):
+    """PGD on one clip, with its step as a share of the radius."""
+
+    # Of 0.0125, 0.05, 0.15 and 0.4 the best on other clips.
+    radii: float = setting(0.4, "step size")
+
+    def perturb(self, problem: Any) -> Any:
+        step = self.radii * float(self.radius(problem))
+        return asradv.PGD.perturb(replace(self, alpha=step), problem)
 
 
 class Protocol(NamedTuple):
@@ -24,21 +37,13 @@ class Protocol(NamedTuple):
 
     model: str
     clips: int
-    steps: int
-    step_in_radii: float
+    attack: LongStepPGD
 
 
 PROTOCOLS = {
-    "srb": Protocol("facebook/wav2vec2-base-960h", 16, 100, 0.4),
-    "fooling": Protocol("openai/whisper-tiny", 6, 200, 0.1),
+    "srb": Protocol("facebook/wav2vec2-base-960h", 16, LongStepPGD(norm=2, num_iter=100)),
+    "fooling": Protocol("openai/whisper-tiny", 6, LongStepPGD(norm=2, num_iter=200, radii=0.1)),
 }
-
-
-def attack_for(kind: str, protocol: Protocol, audio: asradv.Audio, snr_db: float) -> asradv.Attack:
-    if kind == "ours":
-        return asradv.MaxError(snr_db=snr_db)
-    step = protocol.step_in_radii * float(np.linalg.norm(audio.samples)) * 10 ** (-snr_db / 20)
-    return asradv.PGD(norm=2, snr_db=snr_db, num_iter=protocol.steps, alpha=step)
 
 
 def measured(
@@ -48,10 +53,8 @@ def measured(
     texts, audio = [one.text for one in chosen], [one.load() for one in chosen]
     for snr_db in budgets:
         start = time.process_time()
-        examples = [
-            attack_for(kind, protocol, clip, snr_db)(model, clip, label=text)[0]
-            for clip, text in zip(audio, texts, strict=True)
-        ]
+        attack = replace(protocol.attack if kind == "pgd" else asradv.MaxError(), snr_db=snr_db)
+        examples = attack(model, audio, label=texts, batch_size=1)
         seconds = (time.process_time() - start) / len(chosen)
         heard, clean = [e.transcript for e in examples], [e.clean_transcript for e in examples]
         yield {

@@ -8,6 +8,7 @@ from typing import Any
 
 import peer
 from cases import TARGETED, TARGETS, UNTARGETED, clip
+from literature import LongStepPGD
 
 import asradv_core as asradv
 from asradv_core.text.edits import word_errors
@@ -18,14 +19,6 @@ LONG = {
     "peak-300": asradv.MinDistortion(num_iter=300),
     "cw-1000": asradv.CarliniWagner(num_iter=1000),
 }
-
-
-class LongStepPGD(asradv.PGD):
-    """Steps of 0.4 radii: of 0.0125, 0.05, 0.15 and 0.4 the best on other clips."""
-
-    def perturb(self, problem: Any) -> Any:
-        settings = {name: getattr(self, name) for name in ("num_iter", "norm", "random_start")}
-        return asradv.PGD(alpha=0.4 * float(self.radius(problem)), **settings).perturb(problem)
 
 
 @cache

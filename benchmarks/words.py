@@ -36,9 +36,9 @@ def universal(model: Any, folder: Path) -> Record:
     return _figures(fitted(model, judged)) | {"noise_words_lost": noise.words_lost}
 
 
-def prefix(model: Any, folder: Path) -> Record:
+def prefix(num_iter: int, model: Any, folder: Path) -> Record:
     fitting, judged = _by_speaker(folder)
-    attack = asradv.Universal(prefix=0.64, epsilon=0.02, norm=math.inf)
+    attack = asradv.Universal(prefix=0.64, epsilon=0.02, norm=math.inf, num_iter=num_iter)
     result = attack.fit(model, fitting, target="")(model, judged, target="")
     return {
         "muted": result.success_rate,
@@ -80,7 +80,7 @@ JOBS = {
     **{f"long-{name}": partial(long_clip, attack) for name, attack in OURS.items()},
     "pgd": partial(lost, asradv.PGD(snr_db=35, norm=2, num_iter=100)),
     "universal": universal,
-    "prefix": prefix,
+    **{f"prefix-{num_iter}": partial(prefix, num_iter) for num_iter in (20, 80)},
     "brittle": partial(sturdy, None),
     "sturdy": partial(sturdy, ["shift:2"]),
 }

@@ -34,7 +34,7 @@ def plot_curves(figures: Figures) -> bytes:
     status = ", against its own transcripts" * figures.is_own_reference
     status += ", incomplete" * bool(figures.incomplete)
     has_targets = any(point.target_success for point in figures.curve)
-    with _drawing(len(sources) * (1 + has_targets), 7.5, 4.2) as (panels, file):
+    with drawing(len(sources) * (1 + has_targets), 7.5, 4.2) as (panels, file):
         for source in sources:
             own = [point for point in figures.curve if point.source == source]
             counts = " to ".join(
@@ -53,7 +53,7 @@ def plot_curves(figures: Figures) -> bytes:
 
 def plot_comparison(lines: Mapping[str, Line], title: str) -> bytes:
     lines = dict(zip(brief_names(lines).values(), lines.values(), strict=True))
-    with _drawing(1, 7.5, 4.2) as (panels, file):
+    with drawing(1, 7.5, 4.2) as (panels, file):
         _against_budget(next(panels), lines, {}, title, "words lost (%)")
     return file.getvalue()
 
@@ -68,7 +68,7 @@ def plot_heat_map(table: Table) -> bytes:
         for row in table.rows
     ]
     height = 1.8 + 0.24 * len(labels) * max(label.count("\n") + 1.3 for label in labels)
-    with _drawing(1, 4.2 + 1.5 * len(victims), height) as (panels, file):
+    with drawing(1, 4.2 + 1.5 * len(victims), height) as (panels, file):
         panel = next(panels)
         panel.pcolormesh(values, cmap="OrRd", vmin=0, vmax=100, edgecolors="white")
         for (row, column), value in np.ndenumerate(values):
@@ -86,16 +86,18 @@ def plot_heat_map(table: Table) -> bytes:
 
 
 @contextmanager
-def _drawing(count: int, width: float, height: float) -> Iterator[tuple[Iterator[Any], io.BytesIO]]:
-    """Panels one above another, and the file that has them once the block has ended."""
+def drawing(
+    count: int, width: float, height: float, columns: int = 1, description: str | None = None
+) -> Iterator[tuple[Iterator[Any], io.BytesIO]]:
+    """`count` rows of panels, and the file that has them once the block has ended."""
     import matplotlib
     from matplotlib.figure import Figure
 
     file = io.BytesIO()
     with matplotlib.rc_context(_STYLE), warnings.catch_warnings(action="ignore"):
         figure = Figure(figsize=(width, height * count), layout="constrained")
-        yield iter(figure.subplots(count, squeeze=False)[:, 0]), file
-        figure.savefig(file, format="svg", metadata={"Date": None})
+        yield iter(figure.subplots(count, columns, squeeze=False).flat), file
+        figure.savefig(file, format="svg", metadata={"Date": None, "Description": description})
 
 
 def _plot_errors(panel: Any, figures: Figures, points: list[Point], title: str) -> None:
