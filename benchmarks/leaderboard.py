@@ -1,4 +1,4 @@
-"""Write docs/leaderboard.md and its plot from the scores in results/.
+"""Write docs/leaderboard.md, its plot and the README's table from the scores in results/.
 
 python benchmarks/leaderboard.py
 """
@@ -15,6 +15,7 @@ from asradv_core.study.benchmark import shown
 
 ROOT = Path(__file__).parents[1]
 PAGE, PLOT = ROOT / "docs/leaderboard.md", ROOT / "docs/leaderboard.svg"
+README = ROOT / "README.md"
 COLUMNS = {
     "clean_wer": "clean WER",
     "breaking_snr_db": "breaking SNR",
@@ -55,7 +56,7 @@ def entries() -> dict[str, Score]:
 
 
 def page(scores: dict[str, Score]) -> str:
-    rows = [["model", "clips", *COLUMNS.values()], ["---"] * (2 + len(COLUMNS))]
+    rows = [["model", "clips", *COLUMNS.values()]]
     for name, score in scores.items():
         model = f"[{_as_text(_name(score))}](../results/{name}/score.json)"
         model += " (unreliable)" * score["unreliable"]
@@ -65,10 +66,18 @@ def page(scores: dict[str, Score]) -> str:
         for score in scores.values()
         for flag in score["flags"]
     ]
-    table = "\n".join(f"| {' | '.join(row)} |" for row in rows)
     return TEXT.format(
-        version=protocol.VERSION, table=table, flags="\n" * bool(flags) + "".join(flags)
+        version=protocol.VERSION, table=_table(rows), flags="\n" * bool(flags) + "".join(flags)
     )
+
+
+def headlines(scores: dict[str, Score]) -> str:
+    """The same table without intervals."""
+    rows = [["model", *COLUMNS.values()]]
+    for score in scores.values():
+        model = _as_text(_name(score)) + " (unreliable)" * score["unreliable"]
+        rows.append([model, *(shown(score, key).partition(" (")[0] for key in COLUMNS)])
+    return _table(rows)
 
 
 def stamp(scores: dict[str, Score]) -> str:
@@ -93,6 +102,11 @@ def plot(scores: dict[str, Score], path: Path) -> None:
     path.write_bytes(file.getvalue())
 
 
+def _table(rows: list[list[str]]) -> str:
+    header, *body = rows
+    return "\n".join(f"| {' | '.join(row)} |" for row in [header, ["---"] * len(header), *body])
+
+
 def _name(score: Score) -> str:
     return re.sub(r"^\w+:", "", score["model"])
 
@@ -106,3 +120,7 @@ if __name__ == "__main__":
         raise SystemExit("results/ has no entry; copy a score.json into a folder of it")
     PAGE.write_text(page(stored))
     plot(stored, PLOT)
+    old_table = r"^\| model \| clean WER .*(\n\|.*)*"
+    README.write_text(
+        re.sub(old_table, lambda _: headlines(stored), README.read_text(), flags=re.M)
+    )
