@@ -1,6 +1,6 @@
 """Every feature through import and command line, on a small and a large input.
 
-    python benchmarks/features.py LIBRISPEECH
+    python benchmarks/features.py LIBRISPEECH MODEL
 
 Schedules are cut to a few steps, so the figures show what each feature adds to its passes. "import"
 is a call in a process that has the model loaded; "command" is a whole new process.
@@ -42,7 +42,7 @@ def command(line: str) -> None:
     )
 
 
-def time_features(model: asradv.Backend, folder: Path, seconds: float) -> None:
+def time_features(spec: str, model: asradv.Backend, folder: Path, seconds: float) -> None:
     def new() -> str:
         return mkdtemp(dir=folder)
 
@@ -56,29 +56,29 @@ def time_features(model: asradv.Backend, folder: Path, seconds: float) -> None:
     clip, run, quick = folder / "clip.wav", new(), asradv.MaxError(num_iter=2)
     audio = speech(Path(sys.argv[1]), seconds)
     clip.write_bytes(audio.to_wav())
-    show("transcribe", lambda: asradv.transcribe(model, audio), f"transcribe {clip}")
+    show("transcribe", lambda: asradv.transcribe(model, audio), f"transcribe {clip} --model {spec}")
     for flags, attack in ATTACKS.items():
         show(
             flags,
             lambda attack=attack: attack(model, audio),
-            f"attack {clip} {flags} --out {new()}",
+            f"attack {clip} --model {spec} {flags} --out {new()}",
         )
     show(
         "evaluate",
         lambda: asradv.evaluate(model, clip, run, attacks=quick, snr_db=30),
-        f"evaluate {clip} --attack max-error --num-iter 2 --snr-db 30 --out {new()}",
+        f"evaluate {clip} --model {spec} --attack max-error --num-iter 2 --snr-db 30 --out {new()}",
     )
     show(
         "transfer",
         lambda: asradv.transfer(model, "whisper:openai/whisper-tiny", clip, new(), attacks=quick),
-        f"transfer {clip} --source wav2vec2 --victim whisper:openai/whisper-tiny "
+        f"transfer {clip} --source {spec} --victim whisper:openai/whisper-tiny "
         f"--attack max-error --num-iter 2 --snr-db 35 --out {new()}",
     )
     show("report", lambda: asradv.write_report(run), f"report {run}")
 
 
 if __name__ == "__main__":
-    wav2vec2 = asradv.load_backend()
+    backend = asradv.load_backend(sys.argv[2])
     with TemporaryDirectory() as scratch:
         for length in (2, 6):
-            time_features(wav2vec2, Path(scratch), length)
+            time_features(sys.argv[2], backend, Path(scratch), length)

@@ -26,7 +26,7 @@ TEXT = """\
 # Leaderboard
 
 Each entry is a run of [the standard benchmark](benchmark.md), protocol {version}. Lower is more
-robust in every column, and the most robust model comes first. Brackets hold 95% intervals, and
+robust in every column, and the rows are in order of breaking SNR. Brackets hold 95% intervals, and
 [16 clips prove little](benchmark.md#what-16-clips-can-prove).
 
 - **Breaking SNR** is the median SNR at which half of a clip's words are lost.

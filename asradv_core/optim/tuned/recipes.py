@@ -4,7 +4,7 @@ import math
 
 from torch import Tensor
 
-from asradv_core.optim.losses import Loss, LossWithMemory
+from asradv_core.optim.losses import LossWithMemory
 from asradv_core.optim.problem import Problem
 from asradv_core.optim.steppers import Adam, Stepper
 from asradv_core.optim.tuned.masked import Envelope, EnvelopeAdam
@@ -17,9 +17,9 @@ from asradv_core.optim.tuned.search import (
     ScaledAdam,
     haste,
 )
-from asradv_core.optim.tuned.shaped import most_errors
+from asradv_core.optim.tuned.shaped import escape
 from asradv_core.optim.tuned.spectral import SpectralStep
-from asradv_core.optim.tuned.words import LoseWords
+from asradv_core.optim.tuned.words import ByFamily, LoseWords
 
 _EDGE_STEPS = 60
 
@@ -108,9 +108,11 @@ def envelope_search(steps: int, ceiling: Tensor) -> BoundSearch:
     )
 
 
-def losing_words(problem: Problem) -> Loss | LossWithMemory:
-    # What must survive a channel, or reach another model, gains from never letting up.
-    return most_errors if problem.channel else LoseWords(problem, temperature=1.2, enough=1.5)
+def losing_words(problem: Problem) -> LossWithMemory:
+    if problem.channel:
+        # What must survive a channel, or reach another model, gains from never letting up.
+        return ByFamily(LoseWords(problem, temperature=4.0, enough=100.0, follows=False), escape)
+    return LoseWords(problem, temperature=1.2, enough=1.5, follows=True)
 
 
 def escape_stepper(problem: Problem, norm: float, steps: int, last: float = 0.12) -> Stepper:

@@ -9,8 +9,9 @@ from rapidfuzz.distance import LCSseq
 from torch import Tensor
 
 from asradv_core.host import listed, sent
+from asradv_core.models.ctc import CTCScores
 from asradv_core.models.scores import Decoded, Reading, Scores
-from asradv_core.optim.losses import LossWithMemory, usual_loss
+from asradv_core.optim.losses import Loss, LossWithMemory, usual_loss
 from asradv_core.optim.probe import Probe
 from asradv_core.optim.problem import Problem
 from asradv_core.optim.state import State
@@ -33,20 +34,23 @@ class LoseWords(LossWithMemory):
     problem: Problem
     temperature: float
     enough: float
+    follows: bool
+    """Whether to push on this pass's transcript too, and not only on the clean clip's."""
 
     def __call__(self, scores: Scores, state: State, model: int) -> Tensor:
         rows = listed(state.rows)
         clean = [self.problem.hearings[model][row] for row in rows]
-        stood, stands = (
-            [self._kept(scores, one, row, model) for one, row in zip(read, rows, strict=True)]
-            for read in (clean, scores.greedy)
-        )
+
+        def kept(readings: Sequence[Reading]) -> list[list[bool]]:
+            return [self._kept(scores, *pair, model) for pair in zip(readings, rows, strict=True)]
+
         # How many may stay, if only a share must go.
         spared = [self._spared(row, model) for row in rows]
-        now = self._pressure(scores, scores.greedy, stands, spared)
+        now = self.follows and self._pressure(scores, scores.greedy, kept(scores.greedy), spared)
+        stood = kept(clean)
         loss = self._pressure(scores, clean, stood, spared) + now
         # Where the model heard none of the words to begin with, only other errors are left.
-        if any(is_bare := [not any(kept) for kept in stood]):
+        if any(is_bare := [not any(own) for own in stood]):
             return loss + sent(is_bare, loss.device) * usual_loss(scores, False, _SOFT)
         return loss
 
@@ -97,6 +101,18 @@ class LoseWords(LossWithMemory):
     def _truth(self, row: int, model: int) -> str:
         text = self.problem.goals[row].text
         return self.problem.hearings[model][row].greedy if text is None else text
+
+
+@dataclass(frozen=True)
+class ByFamily(LossWithMemory):
+    """One loss for CTC, whose words fall one by one, and another for a decoder with a memory."""
+
+    ctc: LossWithMemory
+    others: Loss
+
+    def __call__(self, scores: Scores, state: State, model: int) -> Tensor:
+        is_ctc = isinstance(scores, CTCScores)
+        return self.ctc(scores, state, model) if is_ctc else self.others(scores)
 
 
 def all_lost(state: State, probe: Probe) -> Tensor:
