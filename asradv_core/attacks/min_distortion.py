@@ -93,7 +93,7 @@ class MinDistortion(Attack):
         course = recipes.edge_search if problem.goals[0].least_lost else recipes.ball_search
         stage = Stage(
             objective=self._objective(problem, steps),
-            stepper=recipes.stepper_toward(problem, norm, steps),
+            stepper=recipes.stepper_toward(problem, norm, steps, shrinks=True),
             constraint=Ball(norm),
             schedules=[course(steps, ceiling=level)],
             keep=Quietest(norm_of(norm)),

@@ -24,15 +24,15 @@ from asradv_core.optim.tuned.words import ByFamily, LoseWords
 _EDGE_STEPS = 60
 
 
-def stepper_toward(problem: Problem, norm: float, steps: int) -> Stepper:
+def stepper_toward(problem: Problem, norm: float, steps: int, *, shrinks: bool = False) -> Stepper:
     """Inside a ball, whichever of the steppers below suits the models and the channel."""
     if problem.is_random:
         return noisy_stepper(norm, steps)
     if problem.goals[0].least_lost and norm == 2:
         return escape_stepper(problem, norm, steps, last=0.06)
     is_whole = norm == 2 and problem.local_snr_db is None
-    # A model that reads the waveform gains from the weights only on the way to a target.
-    is_weighted = is_whole and (problem.targeted or problem.ensemble.is_spectral)
+    # A model that reads the waveform gains from the weights only as its ball shrinks on a target.
+    is_weighted = is_whole and (problem.ensemble.is_spectral or (shrinks and problem.targeted))
     return spectral_stepper(steps) if is_weighted else ball_stepper(norm, steps)
 
 
