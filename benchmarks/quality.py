@@ -11,7 +11,7 @@ from cases import TARGETED, TARGETS, UNTARGETED, clip
 from literature import LongStepPGD
 
 import asradv_core as asradv
-from asradv_core.text.edits import word_errors
+from asradv_core.text.edits import lost_words, word_errors
 
 Job = Callable[[Path], dict[str, Any]]
 
@@ -36,6 +36,7 @@ def ours(attack: asradv.Attack, name: str, target: str | None, folder: Path) -> 
         if s.transcript.split() == [*(target or "").split()]
     ]
     return {figure: getattr(example, figure) for figure in figures} | {
+        "lost": lost_words(example.truth, example.transcript),
         "edits": word_errors(example.truth, example.transcript),
         "curve": hits,
     }

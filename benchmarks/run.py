@@ -26,6 +26,11 @@ PLOTTED = {
 }
 
 
+def pooled(rows: list[dict], key: str) -> str:
+    errors, words = map(sum, zip(*(row.get(key, (0, 0)) for row in rows), strict=True))
+    return f"{errors / words:9.0%}" if words else " " * 9
+
+
 def print_table(records: dict[str, dict]) -> None:
     by_attack = defaultdict(list)
     for job, record in records.items():
@@ -34,13 +39,13 @@ def print_table(records: dict[str, dict]) -> None:
         else:
             by_attack[job.partition("/")[0]].append(record)
     columns = ("peak_db", "snr_db", "l_theta", "passes", "seconds")
-    print(f"{'means over clips':24}{'succeeded':>10}", *(f"{c:>9}" for c in (*columns, "WER")))
+    headings = (*columns, "lost", "WER")
+    print(f"{'means over clips':24}{'succeeded':>10}", *(f"{c:>9}" for c in headings))
     for attack, rows in by_attack.items():
         means = [statistics.mean(row.get(c, float("nan")) for row in rows) for c in columns]
-        errors, words = map(sum, zip(*(row.get("edits", (0, 0)) for row in rows), strict=True))
         succeeded = f"{sum(row['success'] for row in rows)} of {len(rows)}"
-        rate = f"{errors / words:9.0%}" if words else ""
-        print(f"{attack:24}{succeeded:>10}", *(f"{mean:9.1f}" for mean in means), rate)
+        rates = pooled(rows, "lost"), pooled(rows, "edits")
+        print(f"{attack:24}{succeeded:>10}", *(f"{mean:9.1f}" for mean in means), *rates)
 
 
 def plot(records: dict[str, dict], path: Path) -> None:
