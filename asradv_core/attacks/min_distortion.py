@@ -8,6 +8,7 @@ from typing import Literal
 from torch import Tensor
 
 from asradv_core.attacks.base import Attack
+from asradv_core.host import sent
 from asradv_core.optim import norms
 from asradv_core.optim.audibility import require_threshold
 from asradv_core.optim.constraints import Ball
@@ -67,7 +68,7 @@ class MinDistortion(Attack):
     def perturb(self, problem: Problem) -> Tensor:
         build = self._under_threshold if self.measure == "masking" else self._in_ball
         stage, state = build(problem, self._steps(problem))
-        state = state.select(state.rows.new_tensor(_need_a_search(problem)).bool())
+        state = state.select(sent(_need_a_search(problem), state.rows.device))
         kept = descend(stage, state)
         if self.num_iter is None and problem.targeted and not problem.is_random and len(state.rows):
             for _ in range(_MOST_ROUNDS - 1):

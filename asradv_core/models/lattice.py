@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from asradv_core.host import listed, sent
 from asradv_core.models.scores import one_hot
 from asradv_core.tensors import length_mask
 
@@ -45,12 +46,12 @@ def band(marks: Sequence[Sequence[int]], frames: Tensor, counts: Tensor, width: 
     `marks` has the frame of each of a row's tokens. A row without them gets all of its nodes.
     """
     found: list[Tensor] = []
-    for own, length, count in zip(marks, frames.tolist(), counts.tolist(), strict=True):
+    for own, length, count in zip(marks, listed(frames), listed(counts), strict=True):
         ends = ([0, *own], [*own, length]) if own else ([0] * (count + 1), [length] * (count + 1))
         (first, last), frame = torch.tensor(ends), torch.arange(length)[:, None]
         nodes = ((frame >= first - width) & (frame <= last + width)).nonzero()
         found.append(functional.pad(nodes, (1, 0), value=len(found)))
-    return torch.cat(found).to(frames.device)
+    return sent(torch.cat(found), frames.device)
 
 
 def log_likelihood(moves: Tensor, frames: Tensor, counts: Tensor) -> Tensor:

@@ -28,7 +28,8 @@ class Tokens(NamedTuple):
     @classmethod
     def of(cls, sequences: Sequence[Sequence[int]], device: torch.device) -> "Tokens":
         counts = list(map(len, sequences))
-        padded = [[*ids, *[0] * (most - len(ids))] for most in [max(counts)] for ids in sequences]
+        most = max(counts)
+        padded = [[*ids, *[0] * (most - len(ids))] for ids in sequences]
         return cls(sent(padded, device, torch.long), sent(counts, device))
 
     def tolist(self) -> list[list[int]]:

@@ -31,7 +31,7 @@ def stepper_toward(problem: Problem, norm: float, steps: int, *, shrinks: bool =
     if problem.goals[0].least_lost and norm == 2:
         return escape_stepper(problem, norm, steps, last=0.06)
     is_whole = norm == 2 and problem.local_snr_db is None
-    # A model that reads the waveform gains from the weights only as its ball shrinks on a target.
+    # On a model that reads the waveform, the weights are tuned only for a shrinking ball.
     is_weighted = is_whole and (problem.ensemble.is_spectral or (shrinks and problem.targeted))
     return spectral_stepper(steps) if is_weighted else ball_stepper(norm, steps)
 
